@@ -4,6 +4,8 @@ import os
 import struct
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import takewhile
+from operator import itemgetter
 from typing import BinaryIO, NamedTuple
 
 from envdoctor.binary.reading import Malformed, read_at
@@ -86,8 +88,8 @@ def read_header(stream: BinaryIO) -> Header:
 class Elf:
     """What ld.so reads before it maps a file. Keeps no descriptor: methods take the stream."""
 
-    def __init__(self, stream: BinaryIO) -> None:
-        self.header = read_header(stream)
+    def __init__(self, stream: BinaryIO, header: Header | None = None) -> None:
+        self.header = header or read_header(stream)
         self.size = stream.seek(0, os.SEEK_END)
         wide = self.header.bits == 64
         layout = self.layout("QQIHHHHHH" if wide else "IIIHHHHHH")
@@ -98,7 +100,7 @@ class Elf:
         end = max((offset + size for _, size, offset in self._loaded), default=0)
         if end > self.size:
             raise Malformed(f"it is truncated: {self.size} bytes of at least {end}")
-        entries = list(self._dynamic(stream))
+        entries = self._dynamic(stream)
         self.tags = dict(entries)
         self.needed = [self.string(stream, value) for tag, value in entries if tag == DT_NEEDED]
         self.soname, self.rpath, self.runpath = (
@@ -128,13 +130,23 @@ class Elf:
         return _layout(self.header.order + fields)
 
     def segment(self, kind: int) -> Segment | None:
-        return next((each for each in self.segments if each.type == kind), None)
+        for each in self.segments:
+            if each.type == kind:
+                return each
+        return None
 
     def offset_of(self, address: int) -> int:
         for start, size, offset in self._loaded:
             if 0 <= address - start < size:
                 return offset + address - start
         raise Malformed("a table lies outside the file")
+
+    def table(self, tag: int) -> int | None:
+        """The offset of what a dynamic entry points to."""
+        return self.offset_of(self.tags[tag]) if tag in self.tags else None
+
+    def words(self, stream: BinaryIO, offset: int, count: int) -> tuple[int, ...]:
+        return self.layout(f"{count}I").unpack(read_at(stream, offset, 4 * count))
 
     def string(self, stream: BinaryIO, index: int) -> str:
         return _c_string(stream, self.offset_of(self.tags.get(DT_STRTAB, -1)) + index)
@@ -173,16 +185,14 @@ class Elf:
             raise Malformed(f"it is truncated: only {self.size} bytes")
         return map(Segment._make, layout.iter_unpack(read_at(stream, table, count * layout.size)))
 
-    def _dynamic(self, stream: BinaryIO) -> Iterator[tuple[int, int]]:
-        if segment := self.segment(PT_DYNAMIC):
-            layout = self.layout("QQ" if self.header.bits == 64 else "II")
-            size = min(segment.size, _MAX_DYNAMIC) // layout.size * layout.size
-            # By address, as ld.so finds it: patchelf moves the section and may leave the offset.
-            raw = read_at(stream, self.offset_of(segment.address), size) if size else b""
-            for tag, value in layout.iter_unpack(raw):
-                if not tag:
-                    return
-                yield tag, value
+    def _dynamic(self, stream: BinaryIO) -> list[tuple[int, int]]:
+        if not (segment := self.segment(PT_DYNAMIC)):
+            return []
+        layout = self.layout("QQ" if self.header.bits == 64 else "II")
+        size = min(segment.size, _MAX_DYNAMIC) // layout.size * layout.size
+        # By address, as ld.so finds it: patchelf moves the section and may leave the offset.
+        raw = read_at(stream, self.offset_of(segment.address), size) if size else b""
+        return list(takewhile(itemgetter(0), layout.iter_unpack(raw)))
 
 
 def _aligned(offset: int, align: int) -> int:

@@ -2,11 +2,12 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, BinaryIO, TypeVar
 
 from envdoctor.binary import elf_symbols
 from envdoctor.binary.elf import Elf, Header, Section, read_header
+from envdoctor.binary.elf_hash import GnuTable, small_gnu_table
 from envdoctor.binary.elf_symbols import Definition, Import, VersionNeed
 from envdoctor.binary.reading import Malformed, read_at
 from envdoctor.host import Host
@@ -24,9 +25,12 @@ class Binary:
         self.header: Header | None = None
         self.elf: Elf | None = None
         self.damage: str | None = None
+        self._hashes: GnuTable | None = None  # spares most look-ups the opening of the file
+        self._exports: dict[tuple[str, ...], dict[str, list[Definition]]] = {}
         try:
             self.header = read_header(stream)
-            self.elf = Elf(stream)
+            self.elf = Elf(stream, self.header)
+            self._hashes = small_gnu_table(self.elf, stream)
         except (Malformed, OSError) as error:
             self.damage = str(error)
 
@@ -62,7 +66,11 @@ class Binary:
         return self.read(elf_symbols.mentioned, set())
 
     def exports(self, names: Iterable[str]) -> dict[str, list[Definition]]:
-        return self.read(lambda elf, stream: elf_symbols.definitions(elf, stream, names), {})
+        """The result is shared: do not change it."""
+        likely = tuple(self._hashes.may_hold(names) if self._hashes else names)
+        if likely and likely not in self._exports:
+            self._exports[likely] = self.read(partial(elf_symbols.definitions, names=likely), {})
+        return self._exports.get(likely, {})
 
     def bytes_at(self, symbol: str, count: int) -> bytes:
         """The start of an exported function or variable; nothing if it has none in the file."""
@@ -74,7 +82,7 @@ class Binary:
             except Malformed:  # a variable that starts as zero takes no room in the file
                 return b""
 
-        return self.read(read, b"")
+        return b"" if self._hashes and not self._hashes.may_hold([symbol]) else self.read(read, b"")
 
     def pieces(self, section: str, limit: int = 64 << 20) -> Iterator[bytes]:
         """The first `limit` bytes of a section, in overlapping pieces, for searching."""
