@@ -5,13 +5,16 @@ import fnmatch
 import os
 import re
 import stat
+from bisect import bisect_left
 from collections.abc import Callable, Mapping
+from itertools import takewhile
 from typing import BinaryIO, TypeVar
 
 from envdoctor.model.fact import Absent, Missing, Unknown, known
 
 MAX_TEXT = 16 << 20
 _MAX_LINKS = 40  # Linux's own limit
+_USUAL_LINKS = 4  # in a row; more may be a loop
 _DEEP = 64  # folders
 _LARGE = 32  # names
 _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
@@ -71,11 +74,18 @@ class Files:
     def glob(self, folder: str, pattern: str) -> list[str]:
         """Paths under `folder`, taken literally, that match a pattern like "*/lib/*.so"."""
         found = [folder]
+        plain: list[str] = []
         for part in pattern.split("/"):
-            found = [
-                os.path.join(parent, name) for parent in found for name in self._like(parent, part)
-            ]
-        return found
+            if _WILDCARD.search(part):
+                parents = [os.path.join(each, *plain) for each in found]
+                found = [os.path.join(p, name) for p in parents for name in self._like(p, part)]
+                plain = []
+            else:
+                plain.append(part)
+        if not plain:
+            return found
+        paths = (os.path.join(each, *plain) for each in found)
+        return [p for p in paths if not isinstance(self._attempt(os.lstat, p, False), Missing)]
 
     def open(self, path: str) -> BinaryIO | Absent | Unknown:
         """Open a regular file, unbuffered. A FIFO or a device, which could block, is Unknown."""
@@ -129,13 +139,15 @@ class Files:
         return os.path.join(self._root + self._inside(folder), name)
 
     def _like(self, folder: str, pattern: str) -> list[str]:
-        if wild := _WILDCARD.search(pattern):
-            # Most folders hold nothing that even starts alike, which spares compiling the pattern.
-            start = "" if os.name == "nt" else pattern[: wild.start()]
-            alike = [name for name in self.names(folder) if name.startswith(start)]
-            return fnmatch.filter(alike, pattern) if alike and pattern != f"{start}*" else alike
-        found = self._attempt(os.lstat, os.path.join(folder, pattern), follow=False)
-        return [] if isinstance(found, Missing) else [pattern]
+        """Most patterns are judged by their start and end alone, which spares compiling them."""
+        names = self.names(folder)
+        if os.name != "nt":
+            start, *_, end = _WILDCARD.split(pattern)
+            first = bisect_left(names, start)
+            names = list(takewhile(lambda name: name.startswith(start), names[first:]))
+            if pattern == f"{start}*{end}":
+                return [name for name in names if name.endswith(end, len(start))]
+        return fnmatch.filter(names, pattern) if names else []
 
     def _listed(self, real: str) -> list[str]:
         """Several probes look into the same large folders, under several names."""
@@ -147,16 +159,20 @@ class Files:
                 self._listings[key] = names
         return names.copy()
 
-    def _resolved(self, path: str) -> str:
+    def _resolved(self, path: str, links: int = 0) -> str:
         """As os.path.realpath, but the many libraries of a folder share the walk to it."""
-        folder, name = os.path.split(path)
-        plain = name not in ("", ".", "..") and folder.startswith("/") and path.count("/") < _DEEP
-        if os.name == "nt" or not plain:
+        folder, _, name = path.rpartition("/")
+        plain = name not in ("", ".", "..") and path.startswith("/") and path.count("/") < _DEEP
+        if os.name == "nt" or not plain or links > _USUAL_LINKS:
             return os.path.realpath(path)
         if folder not in self._real_folders:
-            self._real_folders[folder] = self._resolved(folder)
-        path = os.path.join(self._real_folders[folder], name)
-        return os.path.realpath(path) if os.path.islink(path) else path
+            self._real_folders[folder] = self._resolved(folder or "/", links).rstrip("/")
+        folder = self._real_folders[folder]
+        try:
+            target = os.readlink(f"{folder}/{name}")
+        except OSError:
+            return f"{folder}/{name}"
+        return self._resolved(os.path.join(f"{folder}/", target), links + 1)
 
     def _attempt(
         self, action: Callable[[str], _T], path: str, follow: bool = True, locate: bool = True

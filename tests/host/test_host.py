@@ -1,3 +1,4 @@
+import glob
 import os
 import random
 import sys
@@ -105,6 +106,39 @@ def test_real_paths_are_those_of_the_standard_library_in_random_trees(tmp_path):
             names = os.listdir(path) if os.path.isdir(path) else []
             path += "/" + rng.choice([*sorted(names), *sorted(names), "..", ".", "", "gone"])
         assert host.realpath(path) == os.path.realpath(path)
+
+
+def test_real_paths_through_long_chains_and_loops_are_those_of_the_standard_library(tmp_path):
+    write(tmp_path / "chain0/file")
+    for number in range(1, 30):
+        link(tmp_path / f"chain{number}", f"chain{number - 1}")
+    loops = {"self": "self", "ping": "pong", "pong": tmp_path / "ping", "inward": "inward/more"}
+    for name, target in loops.items():
+        link(tmp_path / name, target)
+    host = Host()
+    for tail in ("", "/file"):
+        path = f"{tmp_path}/chain29{tail}"
+        assert host.realpath(path) == os.path.realpath(path) == f"{tmp_path}/chain0{tail}"
+        for name in loops:
+            assert isinstance(host.read_text(host.realpath(f"{tmp_path}/{name}{tail}")), Absent)
+
+
+def test_patterns_match_what_the_standard_library_matches_in_random_trees(tmp_path):
+    rng = random.Random(8)
+
+    def name(letters):
+        return "".join(rng.choices(letters, k=rng.randrange(1, 4)))
+
+    for _ in range(150):
+        tmp_path.joinpath(*(name("abc") for _ in range(3))).mkdir(parents=True, exist_ok=True)
+    host, matched = Host(), 0
+    for _ in range(600):
+        parts = (name([*"abc**?", "[ab]", "[!a]"]) for _ in range(rng.randrange(1, 4)))
+        pattern = "/".join(parts)
+        theirs = sorted(glob.glob(f"{glob.escape(str(tmp_path))}/{pattern}"))
+        assert sorted(host.glob(str(tmp_path), pattern)) == theirs, pattern
+        matched += bool(theirs)
+    assert matched > 200
 
 
 def test_a_large_folder_is_listed_anew_once_it_has_changed(tmp_path):
