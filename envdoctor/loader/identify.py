@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
-from envdoctor.binary.elf import DF_STATIC_TLS, PT_NOTE, PT_TLS, X86_64, Elf
+from envdoctor.binary.elf import DF_STATIC_TLS, PT_NOTE, PT_TLS, X86_64, Elf, Segment
 from envdoctor.binary.elf_symbols import string_table
 from envdoctor.facts.images import family
 from envdoctor.host import Host
@@ -112,7 +112,7 @@ def _traits(binary: Binary, kind: str) -> Iterator[str]:
     storage = binary.elf.segment(PT_TLS)
     if storage and storage.memory > _SPARE_STATIC_TLS and binary.elf.has_flag(DF_STATIC_TLS):
         yield "static-tls"
-    if level := binary.read(_x86_level, None):
+    if _property_notes(binary.elf) and (level := binary.read(_x86_level, None)):
         yield level
 
 
@@ -130,11 +130,15 @@ def _is_stub(binary: Binary, kind: str) -> bool:
     return bool(returns_stub_error or (calls_nothing and binary.exports(["cuInit"])))
 
 
+def _property_notes(elf: Elf) -> list[Segment]:
+    """ld.so passes over notes that are not aligned to the size of an address."""
+    notes = [s for s in elf.segments if s.type == PT_NOTE and s.align == elf.header.bits // 8]
+    return notes if elf.header.machine == X86_64 else []
+
+
 def _x86_level(elf: Elf, stream: BinaryIO) -> str | None:
     """The level that the linker recorded as needed, which ld.so enforces."""
-    for segment in elf.segments:
-        if segment.type != PT_NOTE or elf.header.machine != X86_64:
-            continue
+    for segment in _property_notes(elf):
         for note in elf.notes(stream, segment.offset, segment.size, segment.align):
             at = 0
             while note.type == _GNU_PROPERTY and note.owner == "GNU" and at + 12 <= len(note.body):

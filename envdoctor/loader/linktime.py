@@ -87,8 +87,8 @@ def _entries(env: Mapping[str, str], name: str) -> Iterator[Folder]:
 
 def cudnn_version_of_headers(host: Host, folder: str) -> Version | None:
     text = host.text(f"{folder}/cudnn_version.h") or host.text(f"{folder}/cudnn.h")
-    parts = (re.search(rf"define CUDNN_{part}\s+(\d{{1,4}})", text) for part in _CUDNN_PARTS)
-    numbers = [int(part[1]) for part in parts if part]
+    defined = dict(reversed(re.findall(r"define CUDNN_(\w+)\s+(\d{1,4})", text)))
+    numbers = [int(defined[part]) for part in _CUDNN_PARTS if part in defined]
     return Version(*numbers) if numbers else None
 
 

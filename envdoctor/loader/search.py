@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from envdoctor.binary.elf import DF_1_NODEFLIB, DF_1_PIE, ET_DYN
@@ -19,14 +18,12 @@ _NOEXEC = 8  # ST_NOEXEC, which only Linux's os module has
 _TOKEN = re.compile(r"\$(?:(ORIGIN|LIB|PLATFORM)\b|\{(ORIGIN|LIB|PLATFORM)\})")
 
 
-@dataclass(eq=False)
 class Mapped:
     """A file in a process."""
 
-    path: str
-    binary: Binary
-    origin: str
-    loader: "Mapped | None"  # whose DT_NEEDED brought it; a dlopened file has none
+    def __init__(self, path: str, binary: Binary, origin: str, loader: "Mapped | None") -> None:
+        self.path, self.binary, self.origin = path, binary, origin
+        self.loader = loader  # whose DT_NEEDED brought it; a dlopened file has none
 
 
 class Place(NamedTuple):

@@ -1,6 +1,5 @@
 """Finds the symbols and symbol versions that a process image would fail to bind."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -94,11 +93,11 @@ def _in_doubt(file: Mapped, direct: list[Mapped], system: Sequence[str]) -> list
     if realm == "system" and realms <= {"system"}:
         return []
     wheel = _wheel(file)
-    trusted = [e for e in direct if _is_runtime(e) or (wheel and _wheel(e) == wheel)]
+    trusted = [e for e in direct if _is_runtime(e.path) or (wheel and _wheel(e) == wheel)]
     if wheel and len(trusted) == len(direct):
         return []
     needs = file.binary.version_needs
-    files = {n.file for n in needs.values() if family(n.file) in _STRICTLY_VERSIONED}
+    files = {n.file for n in needs.values() if _is_runtime(n.file)}
     files |= {e.binary.elf.soname or "" for e in trusted if wheel and e.binary.elf}
     packaged = realm == "wheels" and None not in realms
     prefixes = (b"_Z", b"Py", b"_Py") if packaged else ()
@@ -137,7 +136,7 @@ def _not_defined_by(candidate: Mapped, wanted: list[Import]) -> list[Import]:
 
 def _likeliest(symbol: Import, direct: list[Mapped]) -> Mapped | None:
     """An unversioned symbol does not say whose it is, but its name, or a lack of choice, may."""
-    others = [each for each in direct if not _is_runtime(each)]
+    others = [each for each in direct if not _is_runtime(each.path)]
     for each in sorted(others, key=lambda other: -len(family(other.path))):
         stem = family(each.path).lower().partition("_")[0]
         if len(stem) > 2 and stem in symbol.name.lower():
@@ -145,8 +144,8 @@ def _likeliest(symbol: Import, direct: list[Mapped]) -> Mapped | None:
     return others[0] if len(others) == 1 else None
 
 
-def _is_runtime(file: Mapped) -> bool:
-    return family(file.path) in _STRICTLY_VERSIONED or os.path.basename(file.path).startswith("ld-")
+def _is_runtime(path: str) -> bool:
+    return (name := family(path)) in _STRICTLY_VERSIONED or name.startswith("ld-")
 
 
 def _natural(name: str) -> list[tuple[int, str]]:

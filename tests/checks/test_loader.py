@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import struct
 import subprocess
 
 import pytest
@@ -11,6 +12,7 @@ from support.doctor import DOCTOR, PLAIN_ENV, after_fix, doctor, problems, text_
 from support.limited import with_mounts
 from support.parts import part
 
+from envdoctor.binary.elf import PT_NOTE
 from envdoctor.facts.images import Images
 from envdoctor.facts.system import X86_LEVELS, System
 from envdoctor.host import Host
@@ -237,6 +239,24 @@ def test_a_binary_that_needs_a_higher_x86_level_is_found(tmp_path):
 
     assert "avx2" in text_of(run_check("cpu.feature-missing", images, old).findings[0])
     assert not run_check("cpu.feature-missing", images, new).findings
+
+
+@pytest.mark.parametrize(("align", "enforced"), [(8, True), (4, False)])
+def test_an_x86_level_counts_only_where_ld_so_enforces_it(tmp_path, align, enforced):
+    program = executable(tmp_path / "app", "int main() {}", "-Wl,-z,x86-64-v3")
+    data = bytearray(program.read_bytes())
+    table, count = struct.unpack_from("<Q16xH", data, 32)
+    for at in range(table, table + 56 * count, 56):
+        if struct.unpack_from("<I44xQ", data, at) == (PT_NOTE, 8):
+            struct.pack_into("<Q", data, at + 48, align)
+    program.write_bytes(data)
+    images = Images((Linker(Host(), {}, "/").start(str(program)).image(str(program), "program"),))
+    old = System(cpu_features=X86_LEVELS["x86-64-v2"])
+    data[data.index(struct.pack("<II", 0xC0008002, 4)) + 8] |= 0x80  # a level that no CPU has
+    program.write_bytes(data)
+
+    assert bool(fails(program)) == enforced
+    assert bool(run_check("cpu.feature-missing", images, old).findings) == enforced
 
 
 def test_a_torch_extension_wants_a_gpu_only_if_it_uses_cuda_itself(tmp_path):
