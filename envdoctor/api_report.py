@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from envdoctor import api
 from envdoctor.api_snapshot import take_snapshot
@@ -15,7 +16,9 @@ from envdoctor.model.snapshot import Snapshot
 from envdoctor.plugin import whole_machine
 from envdoctor.render.report import render_report
 from envdoctor.render.report_fields import Source
-from envdoctor.render.report_template import Template, parse_template
+
+if TYPE_CHECKING:
+    from envdoctor.render.report_template import Template
 
 TEMPLATES = ("caffe", "pytorch", "tensorflow", "jax", "paddle", "vllm")
 _ALIASES = {"torch": "pytorch", "tf": "tensorflow", "paddlepaddle": "paddle"}
@@ -60,12 +63,13 @@ def _with_every_area(snapshot: Snapshot) -> Diagnosis:
     return replace(diagnosis, areas=areas)
 
 
-def load_template(name: StrPath | None) -> Template | None:
+def load_template(name: StrPath | None) -> "Template | None":
     if name is None:
         return None
     import pkgutil
 
     from envdoctor.engine.store import read_user_text
+    from envdoctor.render.report_template import parse_template
 
     name = os.fspath(name)
     if (project := _ALIASES.get(name.lower(), name.lower())) in TEMPLATES:

@@ -109,10 +109,13 @@ def _refuse(option: str, **others: object) -> None:
 def _on_its_node(diagnosis: Diagnosis, form: str) -> Diagnosis:
     """In the shared log of a job, a finding must say where it is from."""
     from envdoctor.engine.ranks import node_name, on_node
+
+    diagnosis = on_node(diagnosis, node := node_name(os.environ))
+    if form == "json" or not node:
+        return diagnosis
     from envdoctor.render.fleet import with_places
 
-    diagnosis = on_node(diagnosis, node_name(os.environ))
-    return diagnosis if form == "json" else with_places(diagnosis)
+    return with_places(diagnosis)
 
 
 def _list_ids(form: str) -> int:

@@ -105,13 +105,12 @@ class Registry:
                 raise InputError(f"There is no check {id!r}.{hint}")
 
     def _add_module(self, module: ModuleType) -> None:
+        name = module.__name__
         for value in list(vars(module).values()):
-            if not isinstance(value, type | FunctionType) or value.__module__ != module.__name__:
-                continue
-            if isinstance(value, FunctionType):
-                if role := vars(value).get("envdoctor_role"):
+            if type(value) is FunctionType:
+                if value.__module__ == name and (role := getattr(value, "envdoctor_role", None)):
                     self._add_function(value, role)
-            elif issubclass(value, Fact):
+            elif isinstance(value, type) and value.__module__ == name and issubclass(value, Fact):
                 self._add_fact(value)
 
     def _add_fact(self, kind: type[Fact]) -> None:
@@ -120,7 +119,7 @@ class Registry:
 
     def _add_function(self, function: FunctionType, role: Role) -> None:
         hints = dict(function.__annotations__)
-        if any(isinstance(hint, str) for hint in hints.values()):
+        if str in map(type, hints.values()):
             hints = typing.get_type_hints(function)
         result = hints.pop("return", None)
         part = Part(function, role, {name: Need.of(hint) for name, hint in hints.items()})

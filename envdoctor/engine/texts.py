@@ -87,7 +87,7 @@ def _fields(value: Any, change: Change, field: Any) -> Any:
     changed = {}
     for each in _free_fields(value.__class__):
         old = getattr(value, each.name)
-        if old and (new := rewrite(old, change, each)) is not old:
+        if old and (new := _rewriter(old.__class__)(old, change, each)) is not old:
             changed[each.name] = new
     return replace(value, **changed) if changed else value
 

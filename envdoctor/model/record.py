@@ -53,21 +53,23 @@ def _complete(kind: Any) -> None:
     parts: tuple[Any, ...] = fields(kind)
     positional = tuple(each.name for each in parts if not each.kw_only)
     defaults = {each.name: each.default for each in parts}
-    unset = [each for each in parts if each.default is MISSING]
+    unset = {each.name: each.default_factory for each in parts if each.default is MISSING}
 
     def __init__(self: Any, /, *values: Any, **named: Any) -> None:
-        state = self.__dict__
-        state.update(defaults)
-        state.update(zip(positional, values, strict=False))
-        state.update(named)
-        repeated = values and not named.keys().isdisjoint(positional[: len(values)])
-        if len(state) > len(defaults) or len(values) > len(positional) or repeated:
+        state, count = self.__dict__, len(values)
+        state |= defaults
+        state |= zip(positional, values)  # noqa: B905 (a keyword would double the cost)
+        wrong = count > len(positional)
+        if named:
+            state |= named
+            wrong |= len(state) > len(defaults) or not named.keys().isdisjoint(positional[:count])
+        if wrong:
             raise TypeError(f"{kind.__name__}() takes {', '.join(defaults)}, each at most once")
-        for each in unset:
-            if state[each.name] is MISSING:
-                if each.default_factory is MISSING:
-                    raise TypeError(f"{kind.__name__}() is missing {each.name}")
-                state[each.name] = each.default_factory()
+        for name in unset:
+            if state[name] is MISSING:
+                if unset[name] is MISSING:
+                    raise TypeError(f"{kind.__name__}() is missing {name}")
+                state[name] = unset[name]()
 
     kind.__init__ = __init__
 

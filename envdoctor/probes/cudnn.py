@@ -68,7 +68,7 @@ def _elsewhere(
 def _holding_cudnn(host: Host, folders: Iterator[str]) -> Iterator[str]:
     for folder in dict.fromkeys(folders):
         names = listing(host, folder) if folder.startswith("/") else None
-        if any(name.startswith("libcudnn.so.") for name in names or ()):
+        if "/libcudnn.so." in "/".join(("", *(names or ()))):  # quicker than a look at each
             yield host.realpath(folder)
 
 

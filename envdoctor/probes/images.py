@@ -10,8 +10,6 @@ from envdoctor.facts.python import Framework, Frameworks, Interpreter, Modules
 from envdoctor.loader.binaries import binary_at
 from envdoctor.loader.frameworks import framework_images, numerical_images, preload_framework
 from envdoctor.loader.glibc import Linker
-from envdoctor.loader.gpu_code import with_gpu_code
-from envdoctor.loader.observed import observed_image
 from envdoctor.loader.roots import Roots, roots_of
 from envdoctor.loader.system import own_binary
 from envdoctor.model.fact import Missing
@@ -73,7 +71,7 @@ def _of_paths(
     if libraries := roots.libraries + loose:
         torch = frameworks.get("torch") if frameworks else None
         found.append(_of_libraries(linker, libraries, interpreter, torch))
-    return [with_gpu_code(host, image) for image in found]
+    return [_with_code(host, image) for image in found]
 
 
 def _loose(host: Host, libraries: list[str], in_programs: set[str | None]) -> list[str]:
@@ -139,6 +137,8 @@ def _needs_torch(host: Host, path: str) -> bool:
 
 
 def _of_process(host: Host, target: Target, pid: int) -> Image | Unknown:
+    from envdoctor.loader.observed import observed_image
+
     maps = host.read_text(f"/proc/{pid}/maps", 256 << 20)
     if isinstance(maps, Missing):
         return Unknown(maps.reason, crashed=not whole_machine(target))
@@ -177,4 +177,10 @@ def _of_frameworks(
 
 def _with_code_if_useful(host: Host, image: Image) -> Image:
     """Reading a framework's fat binaries takes a while, and only a GPU can disagree with them."""
-    return with_gpu_code(host, image) if any(map(host.exists, _GPU_SIGNS)) else image
+    return _with_code(host, image) if any(map(host.exists, _GPU_SIGNS)) else image
+
+
+def _with_code(host: Host, image: Image) -> Image:
+    from envdoctor.loader.gpu_code import with_gpu_code
+
+    return with_gpu_code(host, image)

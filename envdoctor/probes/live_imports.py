@@ -10,7 +10,6 @@ from envdoctor.facts.live_imports import Attempt, LiveImports
 from envdoctor.facts.python import Framework, Frameworks, Interpreter
 from envdoctor.host import Reply
 from envdoctor.loader.frameworks import framework_images
-from envdoctor.loader.observed import observed_image
 from envdoctor.plugin import Absent, Host, Target, Unknown, probe, whole_machine
 
 _DEADLINES = 12  # for each framework: a first import from a network disk can take minutes
@@ -30,6 +29,8 @@ def live_imports(
 ) -> LiveImports | Absent | Unknown:
     if not (target.live and whole_machine(target) and frameworks.frameworks):
         return Absent("no framework is imported without --live")
+    from envdoctor.loader.observed import observed_image
+
     images, attempts = [], []
     for framework in frameworks.frameworks:
         host.progress(f"Importing {framework.label}")

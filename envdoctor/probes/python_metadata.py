@@ -29,7 +29,7 @@ def headers(host: Host, metadata: str) -> str:
 
 
 def values(head: str, field: str) -> list[str]:
-    return [value.strip() for value in re.findall(rf"\n{field}:(.*)", f"\n{head}")]
+    return [rest.partition("\n")[0].strip() for rest in f"\n{head}".split(f"\n{field}:")[1:]]
 
 
 def requirements(host: Host, metadata: str, head: str) -> list[str]:

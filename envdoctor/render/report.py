@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from envdoctor import __version__
 from envdoctor.facts.python import Packages
@@ -17,12 +18,16 @@ from envdoctor.render.report_fields import (
     relevant_packages,
     relevant_variables,
 )
-from envdoctor.render.report_template import Template, fill_fields, fill_markdown, fill_text
+
+if TYPE_CHECKING:
+    from envdoctor.render.report_template import Template
 
 _LINE_OF_PACKAGES = 88
 
 
-def render_report(source: Source, template: Template | None, form: str) -> str:
+def render_report(source: Source, template: "Template | None", form: str) -> str:
+    if template:
+        from envdoctor.render.report_template import fill_fields, fill_markdown, fill_text
     diagnosis = replace(source.diagnosis, areas=())
     if form == "json":
         from envdoctor.render.json import render_json
