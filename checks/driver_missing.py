@@ -45,6 +45,7 @@ def _leftovers(stack: Stack) -> tuple[str, ...]:
     cuda = stack.libraries.cuda
     words = {
         "dangling": "is a link to a file that is gone",
+        "blocking": "cannot be opened, which ends the search of its list",
         "gone": "is in ld.so.cache, but is gone",
         "foreign": "is for another processor",
         "unreadable": "may not be read by this user",

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from envdoctor.facts.images import Copy, Image, Images, Load, base_name
+from envdoctor.facts.images import PIPE, Copy, Image, Images, Load, base_name
+from envdoctor.facts.opencl import Icds
 from envdoctor.facts.shell import ShellSettings
 from envdoctor.facts.system import System
 from envdoctor.plugin import Absent, Finding, Severity, Target, Unknown, check, command, row
@@ -13,6 +14,7 @@ from .reinstall import reinstall_steps
 from .tables_libraries import releases_of_library
 from .why import (
     PRELOAD_RULES,
+    blocking_row,
     certainty,
     file_words,
     listed,
@@ -82,8 +84,8 @@ def bad_binary(
     """A file is truncated, built for another processor, or not a library."""
     for image in images.images:
         for load in image.loads:
-            # An optional library is done without, unless mapping it kills the process.
-            fatal = not load.optional or "truncated" in (load.damage or "")
+            # An optional library is done without, unless it kills or stalls the process.
+            fatal = not load.optional or "truncated" in (load.damage or "") or load.damage == PIPE
             if load.damage and fatal and load.rule not in PRELOAD_RULES:
                 yield Finding(
                     Severity.ERROR,
@@ -99,6 +101,22 @@ def bad_binary(
                 )
             elif not load.path and not load.optional:
                 yield from _foreign(load, system)
+
+
+@check("loader.bad-binary", when=lambda target: not (target.purpose or target.paths or target.pid))
+def bad_opencl_loader(
+    target: Target, icds: Icds, settings: ShellSettings | None, system: System | None
+) -> Iterator[Finding]:
+    """The libOpenCL that programs get can be loaded."""
+    if load := icds.damaged_loader:
+        yield Finding(
+            Severity.WARNING,
+            subject=load.path or load.name,
+            summary=f"{load.name} cannot be loaded: {load.damage}",
+            evidence=load_evidence(load, settings),
+            fix=_replacement(load, system, target),
+            remedies=without_winner(load),
+        )
 
 
 def _foreign(load: Load, system: System | None) -> Iterator[Finding]:
@@ -122,6 +140,7 @@ def _copy_evidence(copy: Copy) -> str:
         return row("Stub", f"{copy.path} is for linking only")
     return {
         "dangling": row("Broken", f"{copy.path} is a link to {copy.detail}, which is gone"),
+        "blocking": blocking_row(copy),
         "gone": row("Stale", f"ld.so.cache names {copy.path}, which is gone"),
         "foreign": row("Skipped", f"{copy.path} is built for {copy.detail}"),
         "unreadable": row("Denied", copy.detail),
@@ -158,6 +177,10 @@ def _way_back(
     name = base_name(load.name)
     if any(copy.rule == "ld.so.conf" for copy in usable):
         return "For every user, bring ld.so.cache up to date:", as_root(system, "ldconfig")
+    if blocking := by_state.get("blocking"):
+        if base_name(blocking.path) != name:
+            return (f"Take the entry for {blocking.path} out of {blocking.rule}.",)
+        return f"Remove the link, or make it lead to a real {name}:", command("rm", blocking.path)
     if usable:
         return ()
     if denied := by_state.get("unreadable"):
@@ -176,6 +199,8 @@ def _way_back(
 
 def _replacement(load: Load, system: System | None, target: Target) -> tuple[str, ...]:
     damage = load.damage or ""
+    if damage == PIPE:
+        return "Remove the pipe:", command("rm", load.path or load.name)
     if "noexec" in damage:
         return ("Move it to another file system, or have that one mounted with exec.",)
     if "Git LFS" in damage:

@@ -9,6 +9,7 @@ from envdoctor.plugin import Finding, Severity, Version, check, row
 from .loader_users import GPU_FAMILIES, User, Users, gpu_misses
 from .loader_wheels import Installer, wheel_of
 from .why import (
+    blocking_row,
     certainty,
     file_words,
     listed,
@@ -164,6 +165,7 @@ def copy_evidence(copy: Copy) -> str:
         "elsewhere": row("A copy", f"{file_words(copy)} lies where it is not looked for"),
         "other-version": row("Other", f"{file_words(copy)} has another name"),
         "dangling": row("Broken", f"{copy.path} is a link to {copy.detail}, which is gone"),
+        "blocking": blocking_row(copy),
     }.get(copy.state, row("Skipped", f"{copy.path} is {copy.state}"))
 
 

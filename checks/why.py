@@ -59,8 +59,15 @@ def load_evidence(load: Load, settings: ShellSettings | None) -> tuple[str, ...]
     return (
         row("It loads", file_words(load)),
         *(row("Not", file_words(copy)) for copy in shadowed_by(load)[:_MAX_LISTED]),
+        *(blocking_row(copy) for copy in load.others if copy.state == "blocking"),
         *((row("Why", why),) if why else ()),
     )
+
+
+def blocking_row(copy: Copy) -> str:
+    is_list = copy.rule in ("RPATH", "LD_LIBRARY_PATH", "RUNPATH")
+    effect = f", so ld.so gives up the rest of {copy.rule}" if is_list else ""
+    return row("Broken", f"{copy.path} is {copy.detail}{effect}")
 
 
 def shadowed_by(load: Load) -> list[Copy]:

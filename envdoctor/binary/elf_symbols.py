@@ -9,7 +9,7 @@ from envdoctor.binary.elf import AARCH64, DT_STRSZ, DT_STRTAB, X86_64, Elf
 from envdoctor.binary.elf_hash import DT_GNU_HASH, DT_HASH, candidates
 from envdoctor.binary.reading import Malformed, read_at
 
-DT_SYMTAB, DT_RELA, DT_RELASZ = 6, 7, 8
+DT_PLTRELSZ, DT_SYMTAB, DT_RELA, DT_RELASZ, DT_JMPREL = 2, 6, 7, 8, 23
 DT_VERSYM, DT_RELACOUNT = 0x6FFFFFF0, 0x6FFFFFF9
 DT_VERDEF, DT_VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
 _COPY_RELOCATION = {X86_64: 5, AARCH64: 1024}
@@ -91,9 +91,11 @@ def imports(
         if version not in trusted
         and (version > 1 or not pages[at // _PAGE].startswith(trusted_prefixes, at % _PAGE))
     ]
-    for index in _copied(elf, stream):
-        symbol = layout.unpack(read_at(stream, table + index * layout.size, layout.size))
-        picked.append((symbol, _version_indices(elf, stream, index, 1)[0], True))
+    for index, copied in _relocated(elf, stream).items():
+        if copied or index >= count:
+            (version,) = _version_indices(elf, stream, index, 1)
+            symbol = layout.unpack(read_at(stream, table + index * layout.size, layout.size))
+            picked += [(symbol, version, copied)] if copied or version not in trusted else []
     found = []
     for symbol, version, copied in picked:
         at, info, section, _, _ = _fields(elf, symbol)
@@ -206,13 +208,20 @@ def _unhashed_count(elf: Elf, stream: BinaryIO) -> int:
     return 0 if table is None else elf.words(stream, table, 2)[1]
 
 
-def _copied(elf: Elf, stream: BinaryIO) -> list[int]:
-    """Variables that a program defines only as a copy of some library's."""
-    table, kind = elf.table(DT_RELA), _COPY_RELOCATION.get(elf.header.machine)
-    if not elf.is_program or table is None or elf.header.bits != 64:
-        return []
-    layout = elf.layout("8xQ8x")
-    relative = elf.tags.get(DT_RELACOUNT, 0)
-    count = min(max(elf.tags.get(DT_RELASZ, 0) // layout.size - relative, 0), _MAX_IMPORTS)
-    raw = read_at(stream, table + relative * layout.size, count * layout.size)
-    return [info >> 32 for (info,) in layout.iter_unpack(raw) if info & 0xFFFFFFFF == kind]
+def _relocated(elf: Elf, stream: BinaryIO) -> dict[int, bool]:
+    """The symbols that a program's relocations name, and whether each is a copied variable.
+
+    Those, and the functions whose address it takes, are hashed as if the program defined them.
+    """
+    found: dict[int, bool] = {}
+    if not elf.is_program or elf.header.bits != 64:
+        return found
+    layout, copy = elf.layout("8xQ8x"), _COPY_RELOCATION.get(elf.header.machine)
+    tables = (DT_JMPREL, DT_PLTRELSZ, 0), (DT_RELA, DT_RELASZ, elf.tags.get(DT_RELACOUNT, 0))
+    for tag, size, relative in tables:
+        if (table := elf.table(tag)) is not None:
+            count = min(max(elf.tags.get(size, 0) // layout.size - relative, 0), _MAX_IMPORTS)
+            raw = read_at(stream, table + relative * layout.size, count * layout.size)
+            for (info,) in layout.iter_unpack(raw):
+                found[info >> 32] = found.get(info >> 32) or info & 0xFFFFFFFF == copy
+    return found

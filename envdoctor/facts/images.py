@@ -8,6 +8,8 @@ from envdoctor.model.fact import Fact
 from envdoctor.model.record import record
 from envdoctor.model.version import Version
 
+PIPE = "it is not a regular file, but a pipe, on which ld.so waits"  # a Load's damage
+
 
 def base_name(path: str) -> str:
     """The last part of a Linux or a Windows path."""
@@ -32,13 +34,16 @@ class Copy:
     # shadowed: later on the search. dangling: a broken link. gone: only ld.so.cache knows it.
     # foreign: for another processor. unreadable: no permission. elsewhere: on no search path.
     # other-version: the same library under another version's name.
+    # blocking: a loop of links or the like, at which ld.so gives up the rest of that search list.
     state: Literal[
-        "shadowed", "dangling", "gone", "foreign", "unreadable", "elsewhere", "other-version"
-    ]
+        "shadowed", "dangling", "gone", "foreign", "unreadable", "elsewhere", "other-version",
+        "blocking",
+    ]  # fmt: skip
     rule: str = ""
     version: Version | None = None
     owner: str | None = None
-    detail: str = ""  # a dangling link's target; a foreign file's processor; stub; identical
+    # A dangling link's target; a foreign file's processor; what blocks; stub; identical.
+    detail: str = ""
 
 
 @record

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import field
 from typing import Literal
 
+from envdoctor.facts.images import Load
 from envdoctor.model.fact import VOLATILE, Fact
 from envdoctor.model.record import record
 
@@ -40,6 +41,7 @@ class Icds(Fact, key="opencl.icds"):
     variable: str = ""  # the one that chose `place`
     unread: tuple[str, ...] = ()  # ICD files that it passes over: elsewhere, or misnamed
     unregistered: tuple[str, ...] = ()  # installed drivers, where no ICD file is read
+    damaged_loader: Load | None = None  # what a plain program gets, if it cannot be loaded
 
 
 @record

@@ -56,6 +56,18 @@ class Files:
     def is_dangling(self, path: str) -> bool:
         return self.readlink(path) is not None and isinstance(self.stat(path), Absent)
 
+    def is_looping(self, path: str) -> bool:
+        """Whether its links lead in a circle, or on for longer than the kernel follows them."""
+
+        def loops(path: str) -> bool:
+            try:
+                os.stat(self.locate(path))
+            except OSError as error:
+                return error.errno == errno.ELOOP
+            return False
+
+        return known(self._attempt(loops, path, locate=False), False)
+
     def realpath(self, path: str) -> str:
         """The path with its links resolved, as far as they lead."""
         resolve: Callable[[str], str] = self._inside if self._root else self._resolved

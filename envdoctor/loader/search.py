@@ -2,19 +2,22 @@
 
 import os
 import re
+import stat
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from envdoctor.binary.elf import DF_1_NODEFLIB, DF_1_PIE, ET_DYN
 from envdoctor.binary.ldcache import CacheEntry
-from envdoctor.facts.images import Copy
+from envdoctor.facts.images import PIPE, Copy
 from envdoctor.host import Host
 from envdoctor.loader.binaries import Binary, binary_at
 from envdoctor.loader.system import Abi, cache_entries, configured_folders
 from envdoctor.model.edit import split_list
-from envdoctor.model.fact import Absent, Unknown
+from envdoctor.model.fact import Absent, Unknown, known
 
 _NOEXEC = 8  # ST_NOEXEC, which only Linux's os module has
+_LOOP = "a loop of links"
+_ABSOLUTE = ("/", "$ORIGIN", "${ORIGIN}")
 _TOKEN = re.compile(r"\$(?:(ORIGIN|LIB|PLATFORM)\b|\{(ORIGIN|LIB|PLATFORM)\})")
 
 
@@ -54,7 +57,7 @@ class Search:
             binary = binary_at(self._host, place.path)
             passed_over = self._passed_over(place, binary)
             if winner is None and not passed_over and not isinstance(binary, Absent):
-                file, damage = _vetted(binary)
+                file, damage = _vetted(self._host, place.path, binary)
                 winner = place, file, damage or self._unmappable(place.path)
             elif passed_over:
                 others.setdefault(self._identity(place.path), passed_over)
@@ -69,7 +72,8 @@ class Search:
 
     def folders(self, by: Mapped | None) -> list[str]:
         """Every folder that a search by this file looks in, the cache aside."""
-        return [place.path for place in (*self._before_cache(by), *self._after_cache(by))]
+        lists = *self._before_cache(by), self._after_cache(by)
+        return [place.path for places in lists for place in places]
 
     def expand(self, text: str, origin: str) -> str | None:
         """An entry as an absolute path; None where ld.so would drop it."""
@@ -82,7 +86,11 @@ class Search:
             if self._cwd is None:
                 return None
             text = os.path.join(self._cwd, text)
-        return self._host.realpath(text) if ".." in text else os.path.normpath(text)
+        if "/../" not in f"{text}/":
+            return os.path.normpath(text)
+        # The kernel walks into a folder before it steps back out, so that folder must be there.
+        stepped_out_of = f"{text}/".rpartition("/../")[0] or "/"
+        return self._host.realpath(text) if self._host.is_dir(stepped_out_of) else None
 
     def _candidates(self, name: str, by: Mapped | None) -> Iterator[Place]:
         if "/" in name:
@@ -90,20 +98,21 @@ class Search:
             if expanded := self.expand(folder, by.origin if by else ""):
                 yield Place(os.path.join(expanded, file), "path")
             return
-        yield from self._holding(name, self._before_cache(by))
+        for places in self._before_cache(by):
+            yield from self._holding(name, places)
         yield from self._cached(name, by)
         yield from self._holding(name, self._after_cache(by))
 
-    def _before_cache(self, by: Mapped | None) -> Iterator[Place]:
+    def _before_cache(self, by: Mapped | None) -> Iterator[list[Place]]:
         runpath = by.binary.elf.runpath if by and by.binary.elf else None
         if runpath is None:
             for each in self._ancestors(by):
                 if each.binary.elf and each.binary.elf.runpath is None:
-                    yield from self._list("RPATH", each.binary.elf.rpath or "", each.origin)
+                    yield self._list("RPATH", each.binary.elf.rpath or "", each.origin)
         origin = self.main.origin if self.main else ""
-        yield from self._list("LD_LIBRARY_PATH", self._library_path, origin)
+        yield self._list("LD_LIBRARY_PATH", self._library_path, origin)
         if by and runpath:
-            yield from self._list("RUNPATH", runpath, by.origin)
+            yield self._list("RUNPATH", runpath, by.origin)
 
     def _after_cache(self, by: Mapped | None) -> list[Place]:
         folders = "" if _shuns_defaults(by) else ":".join(self._abi.default_folders)
@@ -134,11 +143,25 @@ class Search:
         likely = (f"{folder}/{sub}" for sub in self._abi.subfolders if sub.split("/")[0] in names)
         return list(filter(self._host.is_dir, likely))
 
-    def _holding(self, name: str, places: "Iterator[Place] | list[Place]") -> Iterator[Place]:
+    def _holding(self, name: str, places: list[Place]) -> Iterator[Place]:
         for place in places:
             names = listing(self._host, place.path)
-            if names is None or name in names:
-                yield place._replace(path=os.path.join(place.path, name))
+            if names is None or name in names or not (names or place.entry.startswith(_ABSOLUTE)):
+                yield (file := place._replace(path=os.path.join(place.path, name)))
+                if isinstance(binary_at(self._host, file.path), Absent) and self._obstacle(file):
+                    return
+
+    def _obstacle(self, place: Place) -> Copy | None:
+        """Any error but "not there" and "not allowed" makes ld.so give up the rest of a list."""
+        host, folder = self._host, os.path.dirname(place.path)
+        if host.is_dir(folder):
+            looping = host.is_looping(place.path)
+            return Copy(place.path, "blocking", place.rule, detail=_LOOP) if looping else None
+        # It drops an absolute entry that is no folder, but takes a relative one on trust.
+        if place.rule in ("path", "ld.so.cache") or place.entry.startswith(_ABSOLUTE):
+            return None
+        what = "not a folder" if host.exists(folder) else _LOOP if host.is_looping(folder) else ""
+        return Copy(folder, "blocking", place.rule, detail=what) if what else None
 
     def _cache_entries(self, name: str) -> list[CacheEntry]:
         """Those that fit this process, the best first."""
@@ -164,6 +187,8 @@ class Search:
     def _passed_over(self, place: Place, binary: Binary | Absent | Unknown) -> Copy | None:
         """Why ld.so goes on past a file that is, or should be, there."""
         if isinstance(binary, Absent):
+            if obstacle := self._obstacle(place):
+                return obstacle
             if target := self._host.readlink(place.path):
                 return Copy(place.path, "dangling", place.rule, detail=target)
             return Copy(place.path, "gone", place.rule) if place.rule == "ld.so.cache" else None
@@ -211,10 +236,11 @@ def _shuns_defaults(by: Mapped | None) -> bool:
     return bool(by and by.binary.elf and by.binary.elf.has_flag_1(DF_1_NODEFLIB))
 
 
-def _vetted(binary: Binary | Unknown) -> tuple[Binary | None, str | None]:
+def _vetted(host: Host, path: str, binary: Binary | Unknown) -> tuple[Binary | None, str | None]:
     """A file that ends the search, and why it cannot be loaded, if so."""
     if isinstance(binary, Unknown):
-        return None, "it is not a regular file"
+        found = known(host.stat(path), None)
+        return None, PIPE if found and stat.S_ISFIFO(found.st_mode) else "it is not a regular file"
     if binary.elf and (binary.elf.header.type != ET_DYN or binary.elf.has_flag_1(DF_1_PIE)):
         return binary, "it is a program or an object file, not a shared library"
     if binary.elf and not binary.elf.tags:

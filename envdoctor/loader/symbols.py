@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from envdoctor.binary.elf_symbols import Import, imports
+from envdoctor.binary.elf_symbols import DT_VERSYM, Import, imports
 from envdoctor.facts.images import Unresolved, family
 from envdoctor.loader.search import Mapped
 
 # These never add a symbol to an existing version, so their version lists say everything.
 _STRICTLY_VERSIONED = ("c", "m", "dl", "rt", "pthread", "util", "stdc++", "gcc_s", "gomp")
+_ASSERTION = b"_dl_name_match_p (version->filename"  # in elf/dl-lookup.c; not every build has it
 _ONE_WHEEL = re.compile(r".*-packages/(torch|tensorflow|jaxlib|paddle|onnxruntime|nvidia/cudnn)/")
 
 
@@ -28,7 +29,7 @@ def unresolved(
         elf = binding.file.binary.elf
         if elf is None:
             continue
-        versions = list(_missing_versions(binding.file, providers))
+        versions = list(_missing_versions(binding, providers))
         yield from versions
         # What a library that is not there would have defined is not known.
         if id(binding.scope) not in whole:
@@ -38,18 +39,30 @@ def unresolved(
             yield from _missing_symbols(binding, providers, system)
 
 
-def _missing_versions(file: Mapped, providers: Mapping[str, Mapped]) -> Iterator[Unresolved]:
+def _missing_versions(binding: Binding, providers: Mapping[str, Mapped]) -> Iterator[Unresolved]:
+    file, elf = binding.file, binding.file.binary.elf
+    assert elf
     missing: dict[Mapped, list[str]] = {}
     for need in file.binary.version_needs.values():
         provider = providers.get(need.file)
-        # ld.so only warns about a provider that has no versions at all.
-        if provider and provider.binary.versions and not need.weak:
-            if need.name not in provider.binary.versions.values():
+        if provider and not need.weak and need.name not in provider.binary.versions.values():
+            if provider.binary.versions or _aborts_on_use(provider, binding.scope):
                 missing.setdefault(provider, []).append(need.name)
     for provider, names in missing.items():
         names.sort(key=_natural, reverse=True)
         newest = _newest_like(names[0], list(provider.binary.versions.values()))
-        yield Unresolved(file.path, provider.path, tuple(names), are_versions=True, newest=newest)
+        lazy = binding.lazy and not elf.binds_now and not provider.binary.versions
+        yield Unresolved(
+            file.path, provider.path, tuple(names), are_versions=True, newest=newest, lazy=lazy
+        )
+
+
+def _aborts_on_use(provider: Mapped, scope: list[Mapped]) -> bool:
+    """ld.so only warns of a library that defines no versions, unless it refers to none either."""
+    if not provider.binary.elf or DT_VERSYM in provider.binary.elf.tags:
+        return False
+    loaders = (each for each in scope if family(each.path).startswith("ld-"))
+    return any(each.binary.holds(_ASSERTION) for each in loaders)
 
 
 def _missing_symbols(

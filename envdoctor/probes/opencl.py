@@ -32,6 +32,8 @@ def platforms(
 ) -> OpenCl | Absent | Unknown:
     if not _worth_loading(target, images):
         return Absent("its drivers were not loaded; -v loads them")
+    if load := icds.damaged_loader:
+        return Unknown(f"{load.path} cannot be loaded: {load.damage}")
     if len(icds.icds) > MAX_ICDS:
         return Unknown(f"{icds.place} names more than {MAX_ICDS} drivers")
     listed = [_without_a_child(host, icd) for icd in icds.icds]

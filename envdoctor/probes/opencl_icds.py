@@ -4,7 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
-from envdoctor.facts.images import Images
+from envdoctor.facts.images import Images, Load
 from envdoctor.facts.opencl import Icd, Icds
 from envdoctor.loader.glibc import Linker
 from envdoctor.plugin import Absent, Host, Target, Unknown, known, probe
@@ -27,7 +27,10 @@ class _Loader(NamedTuple):
 @probe(on=("linux",), waits=0.1, for_paths=(Images,))  # so that its children start early
 def icds(host: Host, target: Target, images: Images | None) -> Icds | Absent:
     linker = Linker(host, target.env, target.cwd)
-    loader = _read_loader(host, target, _loader_path(host, target, images, linker))
+    load = _loader(host, target, images, linker)
+    if load.damage:
+        return Icds(damaged_loader=load)
+    loader = _read_loader(host, target, load.path)
     if not loader.folder:
         return Icds(loader=loader.path)
     variable, place = _place(loader)
@@ -50,15 +53,15 @@ def icds(host: Host, target: Target, images: Images | None) -> Icds | Absent:
     )
 
 
-def _loader_path(host: Host, target: Target, images: Images | None, linker: Linker) -> str | None:
+def _loader(host: Host, target: Target, images: Images | None, linker: Linker) -> Load:
     for image in images.images if images else ():
         if image.kind != "framework" and (loads := image.loaded("OpenCL")):
-            return loads[0].path
+            return loads[0]
     # Programs of a conda environment get its loader, which reads the environment's own folder.
     prefix = target.env.get("CONDA_PREFIX")
     if prefix and host.is_file(own := f"{prefix}/lib/libOpenCL.so.1"):
-        return own
-    return linker.find("libOpenCL.so.1").path
+        return Load(own, own)
+    return linker.find("libOpenCL.so.1")
 
 
 def _read_loader(host: Host, target: Target, path: str | None) -> _Loader:
