@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from envdoctor.facts.build import TrialBuild
-from envdoctor.facts.toolkits import ON_PATH, Toolkit
+from envdoctor.facts.toolkits import ON_PATH, Toolkit, Toolkits
 from envdoctor.plugin import (
     Absent,
     Edit,
@@ -68,6 +68,12 @@ def no_nvcc(plan: Plan) -> Iterator[Finding | Absent | Unknown]:
         remedies=remedies,
         fix=fix if whole else _install(plan),
     )
+
+
+@check("cuda.toolkit-missing", when=may_build)
+def silent_nvcc(toolkits: Toolkits) -> Iterator[Unknown]:
+    """Each nvcc that a setting names says what it is."""
+    yield from map(Unknown, toolkits.silences)
 
 
 def _install(plan: Plan) -> tuple[str, ...]:

@@ -40,6 +40,22 @@ def test_a_broken_interpreter_and_nvcc_cost_only_their_own_answers(tmp_path, fau
     assert answer.status != 0 and "limits.open-files" in answer.passed
 
 
+@pytest.mark.parametrize("in_a_toolkit", [False, True])
+@pytest.mark.parametrize("fault", FAULTS)
+def test_an_nvcc_that_does_not_answer_is_named(tmp_path, fault, in_a_toolkit):
+    body, words = FAULTS[fault]
+    env = tools(tmp_path, body, "nvcc")
+    if in_a_toolkit:
+        write(tmp_path / "bin/nvcc.profile")
+        write(tmp_path / "include/cuda_runtime.h")
+        write(tmp_path / "include/cuda_runtime_api.h", "#define CUDART_VERSION 12040\n")
+        library(tmp_path / "lib64/libcudart.so.12")
+    answer = examine("build", env={**SHORT, "PATH": env["PATH"]})
+    words = "did not answer as nvcc does" if fault == "rubbish" else words
+    assert f"{tmp_path}/bin/nvcc {words}" in answer.unseen + str(answer.findings)
+    assert "cuda.toolkit-missing" not in answer.passed
+
+
 @pytest.mark.parametrize(("job", "fault"), [("train", "hang"), ("preflight", "crash")])
 def test_a_driver_that_hangs_or_crashes_is_a_finding(tmp_path, job, fault):
     machine = Machine(tmp_path).install().answer("cuInit", fault)

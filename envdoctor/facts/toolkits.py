@@ -27,6 +27,7 @@ class Toolkit:
     clang_max: Version | None = None
     msvc_first: int | None = None
     msvc_last: int | None = None
+    nvcc_silence: str = ""  # how nvcc failed to say its version, where that proves no fault
 
     @property
     def label(self) -> str:
@@ -47,6 +48,7 @@ class Selector:
     root: str | None = None  # of the toolkit that it names; None if it names none
     via: str = ""  # how an nvcc leads to the real one: link, wrapper or ccache
     exists: bool = True
+    silence: str = ""  # how it failed to say which toolkit it runs
 
 
 @record
@@ -61,6 +63,13 @@ class Toolkits(Fact, key="cuda.toolkits"):
 
     def selector(self, name: str) -> Selector | None:
         return next((selector for selector in self.selectors if selector.name == name), None)
+
+    @property
+    def silences(self) -> list[str]:
+        """A sentence on each nvcc that was asked, and did not say what it is."""
+        told = [f"{each.value} {each.silence}" for each in self.selectors if each.silence]
+        told += [f"{each.nvcc} {each.nvcc_silence}" for each in self.toolkits if each.nvcc_silence]
+        return list(dict.fromkeys(told))
 
     @property
     def active(self) -> Toolkit | None:

@@ -82,9 +82,11 @@ def nvcc_selector(
         via = step if via in ("", "link") else via
     if may_run and "clang" not in os.path.basename(nvcc):
         # A launcher such as the HPC SDK's: nvcc says where it lies before it refuses the input.
-        said = re.search(r"_HERE_=(/.*)", output_of(ask_nvcc(host, nvcc, env, "-v", "no-input")))
+        ran = ask_nvcc(host, nvcc, env, "-v", "no-input")
+        said = re.search(r"_HERE_=(/.*)", output_of(ran))
         if said and read_toolkit(host, root := root_of(host, said[1])):
             return Selector(name, nvcc, root, "wrapper")
+        return Selector(name, nvcc, via=via, silence=_silence(ran))
     return Selector(name, nvcc, via=via)
 
 
@@ -110,11 +112,19 @@ def _asked(host: Host, toolkit: Toolkit, env: Mapping[str, str]) -> Toolkit:
         version = Version.find(match[2] or match[1])
         return replace(toolkit, release=Version.find(match[1]), nvcc_version=version)
     if isinstance(ran, str):
-        return replace(toolkit, nvcc_failure=ran)
+        return replace(toolkit, nvcc_failure=ran, nvcc_silence="" if ran else _silence(ran))
     if re.search("failed to map segment|Cannot allocate memory", ran.stderr):  # a low ulimit -v
-        return toolkit
+        return replace(toolkit, nvcc_silence="has too little memory to start")
+    if ran.status:
+        return replace(toolkit, nvcc_failure=ran.ending)
     # A hang may be the load of the machine, so it proves nothing.
-    return replace(toolkit, nvcc_failure=ran.ending if ran.status else "")
+    return replace(toolkit, nvcc_silence=_silence(ran))
+
+
+def _silence(ran: Ran | str) -> str:
+    if isinstance(ran, str):
+        return ran or "could not be started"
+    return ran.ending if ran.status is None or ran.status < 0 else "did not answer as nvcc does"
 
 
 def ask_nvcc(host: Host, nvcc: str, env: Mapping[str, str], *arguments: str) -> Ran | str:

@@ -45,6 +45,7 @@ def toolkit_area(found: Toolkits) -> Iterator[str | Absent]:
     if notable:
         labels = ", ".join(each.label for each in notable)
         yield f"also installed: {labels}" if active else f"installed, but not selected: {labels}"
+    yield from found.silences
     yield from (Detail(_described(each)) for each in others)
     for each in found.selectors:
         toolkit = found.at(each.root)
