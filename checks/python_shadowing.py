@@ -47,15 +47,17 @@ def outside_copy_wins(
 
 @check("python.duplicate-install", when=whole_machine)
 def working_folder_wins(target: Target, modules: Modules) -> Iterator[Finding]:
-    """A file or folder in the working folder has the name of an installed package."""
+    """A file or folder in the working folder has the name of a package or a standard module."""
+    standard = {each.name: each for each in modules.standard}
     for local in modules.local:
-        if real := modules.get(local.name):
+        if real := modules.get(local.name) or standard.get(local.name):
+            label = f"Python's own {real.name}" if real.name in standard else _label(real)
             # To stand in a project's own source tree is how one builds it.
             is_source = target.purpose == "build" and not local.path.endswith(".py")
             yield Finding(
                 Severity.NOTE if is_source else Severity.WARNING,
                 subject=local.path,
-                summary=f"{base_name(local.path)} in the working folder hides {_label(real)}",
+                summary=f"{base_name(local.path)} in the working folder hides {label}",
                 evidence=(
                     row("It loads", local.path),
                     row("Not", real.path),

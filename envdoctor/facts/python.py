@@ -119,6 +119,7 @@ class Module:
 class Modules(Fact, key="python.modules"):
     modules: tuple[Module, ...]  # in import order; a name may repeat
     local: tuple[Module, ...] = ()  # in the working folder, which a script there searches first
+    standard: tuple[Module, ...] = ()  # the standard library's, where `local` has one of that name
 
     def get(self, name: str) -> Module | None:
         """The copy that is imported."""

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -34,6 +34,14 @@ _MODULES = {
     "paddle": "paddlepaddle",
     "sklearn": "scikit-learn",
 }
+# Of the standard modules that torch imports, those whose names people give to files of their own.
+_STANDARD = """
+    argparse ast asyncio base64 bisect calendar collections concurrent copy csv ctypes dataclasses
+    datetime dis email enum functools glob gzip hashlib heapq http inspect json keyword locale
+    logging multiprocessing numbers operator pathlib pickle platform pprint queue random re
+    selectors shutil signal socket ssl string struct subprocess tempfile threading timeit token
+    tokenize traceback types typing unittest urllib uuid warnings zipfile
+""".split()
 _VERSION_FILES = ("version.py", "_version.py", "version/__init__.py", "__init__.py")
 _VERSION_NAMES = ("__version__", "full_version", "version", "_release_version", "_version")
 
@@ -57,12 +65,27 @@ def modules(host: Host, target: Target, interpreter: Interpreter, installed: Pac
         for module in _modules_in(host, entry, interpreter)
     ]
     found += _behind_import_hooks(host, numerical, found)
-    local: list[Module] = []
-    if target.cwd and not target.env.get("PYTHONSAFEPATH"):
-        taken = {host.realpath(module.path) for module in found}
-        in_cwd = _modules_in(host, target.cwd, interpreter)
-        local = [module for module in in_cwd if host.realpath(module.path) not in taken]
-    return Modules(tuple(found), tuple(local))
+    if not target.cwd or target.env.get("PYTHONSAFEPATH"):
+        return Modules(tuple(found))
+    taken = {host.realpath(module.path) for module in found}
+    in_cwd = _modules_in(host, target.cwd, interpreter)
+    local = [module for module in in_cwd if host.realpath(module.path) not in taken]
+    hiding = list(_hiding_standard(host, target.cwd, entries, interpreter)) if found else []
+    local += [own for own, _ in hiding]
+    return Modules(tuple(found), tuple(local), tuple(standard for _, standard in hiding))
+
+
+def _hiding_standard(
+    host: Host, cwd: str, entries: list[str], interpreter: Interpreter
+) -> Iterator[tuple[Module, Module]]:
+    if host.is_file(os.path.join(cwd, "__init__.py")):  # a package, whose names are its own
+        return
+    for own in _modules_in(host, cwd, interpreter, _STANDARD):
+        homes = (entry for entry in entries if host.is_file(os.path.join(entry, "os.py")))
+        copies = (m for home in homes for m in _modules_in(host, home, interpreter, [own.name]))
+        standard = next(copies, None)
+        if standard and host.realpath(standard.path) != host.realpath(own.path):
+            yield own, standard
 
 
 def _distinct_entries(host: Host, interpreter: Interpreter) -> list[str]:
@@ -125,14 +148,15 @@ def _editable_source(host: Host, package: Package) -> str:
     return path and os.path.normpath(path.lstrip("/") if os.name == "nt" else path)
 
 
-def _modules_in(host: Host, entry: str, interpreter: Interpreter) -> Iterator[Module]:
+def _modules_in(
+    host: Host, entry: str, interpreter: Interpreter, wanted: Iterable[str] = _MODULES
+) -> Iterator[Module]:
     names = set(known(_listing(host, entry), None) or ())
     endings = (*interpreter.extension_suffixes, ".py")
-    for name in _MODULES:
-        folder = os.path.join(entry, name)
+    for name in wanted:
         # A folder with no __init__.py is a namespace, which yields to any real package.
-        if name in names and host.is_file(os.path.join(folder, "__init__.py")):
-            yield Module(name, folder, entry)
+        if name in names and host.is_file(os.path.join(entry, name, "__init__.py")):
+            yield Module(name, os.path.join(entry, name), entry)
         elif file := next((name + end for end in endings if name + end in names), None):
             yield Module(name, os.path.join(entry, file), entry)
 

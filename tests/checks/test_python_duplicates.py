@@ -86,6 +86,18 @@ def test_a_file_in_the_working_folder_hides_a_framework(env):
     assert [each.subject for each in env.problems(ID)] == [str(env.cwd / "numpy.py")]
 
 
+def test_a_file_in_the_working_folder_hides_a_standard_module(env):
+    env.install("numpy", "2.2.6")
+    write(env.cwd / "json/data.txt")
+    write(env.cwd / "time.py")  # built in, so nothing hides it
+    assert not env.findings(ID)
+    write(env.cwd / "random.py")
+    assert "cannot import name" in env.run("import tempfile").stderr
+    assert [each.subject for each in env.problems(ID)] == [str(env.cwd / "random.py")]
+    write(env.cwd / "__init__.py")
+    assert not env.findings(ID)
+
+
 def test_two_versions_in_one_folder_are_mended_by_the_fix(env, tmp_path):
     env.install("numpy", "2.2.6")
     env.install("numpy", "1.26.4")
