@@ -163,6 +163,7 @@ def test_a_tool_install_examines_the_users_python_and_not_its_own(dist, tmp_path
         ("envdoctor re", "report"),
         ("envdoctor check --ignore limits.sh", "limits.shm"),
         ("envdoctor --for t", "train"),
+        ("envdoctor report --template py", "pytorch"),
     ],
 )
 def test_the_shell_completes_commands_options_and_ids(typed, offered):

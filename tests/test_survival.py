@@ -55,7 +55,8 @@ def test_without_proc_it_says_what_it_could_not_read(job):
 @pytest.mark.parametrize("job", EVERY_JOB)
 def test_it_needs_no_variable_and_no_working_folder(job):
     gone = ["/bin/sh", "-c", 'mkdir gone; cd gone; rmdir ../gone; exec /usr/bin/env -i "$@"', "sh"]
-    assert not examine(job, under=gone).crashes
+    answer = examine(job, under=gone)
+    assert not answer.crashes and "the working folder is gone" in answer.unseen
 
 
 @pytest.mark.parametrize("job", ["build", "preflight"])
@@ -127,6 +128,16 @@ def test_odd_names_are_spelled_out_in_an_ascii_locale(tmp_path, form):
 def test_streams_that_are_closed_or_full(redirection, status):
     command = ["/bin/sh", "-c", f'exec "$@" {redirection}', "sh", *DOCTOR, "/bin/ls"]
     assert Run(command).finish().status == status
+
+
+@pytest.mark.parametrize("words", ["--help", "report -h", "--version"])
+def test_help_meets_a_closed_or_full_output_as_a_run_does(words):
+    reader, writer = os.pipe()
+    os.close(reader)
+    closed = Run([*DOCTOR, *words.split()], stdout=writer)
+    os.close(writer)
+    full = Run(["/bin/sh", "-c", f'exec "$@" {words} >/dev/full', "sh", *DOCTOR])
+    assert (closed.finish().status, full.finish().status) == (0, 2)
 
 
 def test_a_reader_that_has_gone_changes_no_status():

@@ -1,6 +1,7 @@
 """Picks a sub-command, and turns a bad call into its message and status."""
 
 import os
+from collections.abc import Callable
 from importlib import import_module
 
 import click
@@ -10,6 +11,27 @@ from envdoctor.model.errors import InputError, suggestion
 
 COMMANDS = ("check", "report", "explain", "snapshot", "diff", "fleet")
 _OWN_OPTIONS = ("--help", "-h", "--version")
+
+
+def _telling(names: list[str], text: Callable[[click.Context], str], help: str) -> click.Option:
+    """As click's own --help and --version, but a closed or full output is met as in any run."""
+
+    def tell(ctx: click.Context, _: click.Parameter, given: bool) -> None:
+        if given and not ctx.resilient_parsing:
+            from envdoctor.cli.common import echo
+
+            echo(text(ctx))
+            ctx.exit()
+
+    return click.Option(
+        names, is_flag=True, is_eager=True, expose_value=False, callback=tell, help=help
+    )
+
+
+_HELP = _telling(["-h", "--help"], click.Context.get_help, "Show this message and exit.")
+_VERSION = _telling(
+    ["--version"], lambda _: f"envdoctor {__version__}", "Show the version and exit."
+)
 
 
 class _Commands(click.Group):
@@ -22,6 +44,8 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         command: click.Command = getattr(import_module(f"envdoctor.cli.{cmd_name}"), cmd_name)
+        if _HELP not in command.params:
+            command.params.append(_HELP)
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -37,8 +61,7 @@ class _Commands(click.Group):
         return super().parse_args(ctx, ["check", *args])
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(__version__, prog_name="envdoctor", message="%(prog)s %(version)s")
+@click.group(cls=_Commands, params=[_VERSION, _HELP])
 def cli() -> None:
     """Say which GPU and numerical libraries will load, why, what is wrong, and the fix.
 

@@ -1,5 +1,7 @@
 """`envdoctor report`."""
 
+from typing import Any
+
 import click
 
 from envdoctor import api, api_report
@@ -10,10 +12,18 @@ from envdoctor.model.errors import InputError
 from envdoctor.render.report import render_report
 
 
+def _templates(ctx: click.Context, param: click.Parameter, start: str) -> list[Any]:
+    names = [name for name in api_report.TEMPLATES if name.startswith(start)]
+    return names or common.AnyPath().shell_complete(ctx, param, start)
+
+
 @click.command()
 @click.argument("paths", nargs=-1, type=common.AnyPath(), metavar="[PATH]...")
 @click.option(
-    "--template", metavar="NAME|FILE", help=f"{', '.join(api_report.TEMPLATES)}, or a file."
+    "--template",
+    metavar="NAME|FILE",
+    help=f"{', '.join(api_report.TEMPLATES)}, or a file.",
+    shell_complete=_templates,
 )
 @common.python_option
 @common.from_option

@@ -20,7 +20,10 @@ _MAX_LOCKS = 100
 @probe
 def disks(host: Host, target: Target, system: System | None) -> Disks:
     user = system.user if system else ""
-    return Disks(tuple(_measured(host, target, each) for each in _folders(target, user)))
+    folders = [_measured(host, target, each) for each in _folders(target, user)]
+    if not target.cwd:
+        folders.append(Folder(".", "work", problem="the working folder is gone, or cannot be read"))
+    return Disks(tuple(folders))
 
 
 @probe(on=("linux",))
