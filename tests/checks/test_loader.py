@@ -75,13 +75,16 @@ def test_a_lost_soname_link_is_restored_by_the_fix(app, lib):
     assert after_fix(finding, str(app)).returncode == 0
 
 
-@pytest.mark.parametrize("target", ["libimg.so.2.4.1", "libimg.so.2"], ids=["dangling", "loop"])
-def test_a_broken_link_is_named(app, lib, target):
+@pytest.mark.parametrize(
+    ("target", "words"),
+    [("libimg.so.2.4.1", "a link to libimg.so.2.4.1"), ("libimg.so.2", "a loop of links")],
+)
+def test_a_broken_link_is_named(app, lib, target, words):
     lib.unlink()
     link(lib, target)
     (finding,) = problems(app)
     assert fails(app)
-    assert f"{lib} is a link to {target}" in text_of(finding)
+    assert f"{lib} is {words}" in text_of(finding)
 
 
 @pytest.mark.parametrize(
