@@ -34,6 +34,7 @@ from envdoctor.model.hostlist import compress, natural
 
 _STARTER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "cli", "fleet_start.py")
 _NEWS_SECONDS, _REMINDER_SECONDS = 1, 10
+_DELIVERY_SECONDS = 1
 
 
 class Survey(NamedTuple):
@@ -100,6 +101,9 @@ def answer(request: Request) -> None:
         send(FAILURE, str(error) if isinstance(error, InputError) else describe(error))
     else:
         send(SNAPSHOT, json.dumps(document, separators=(",", ":")))
+    if "SLURM_STEP_NODELIST" in os.environ:
+        # If any task was killed, srun drops the output still on its way when the last task ends.
+        time.sleep(_DELIVERY_SECONDS)
 
 
 def _start_command(remote: str | None) -> list[str]:
