@@ -3,12 +3,12 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from envdoctor.facts.blas import Alternative, Blas
 from envdoctor.facts.images import Images, Load, base_name
 from envdoctor.facts.python import Interpreter
 from envdoctor.facts.system import System
+from envdoctor.model.record import replace
 from envdoctor.plugin import Edit, Finding, Severity, Target, check, command, row, whole_machine
 
 from .packages import as_root, install_steps

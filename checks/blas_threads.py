@@ -8,6 +8,7 @@ from envdoctor.facts.blas import SYSTEM, Blas
 from envdoctor.facts.limits import Cgroup, Cpus, Rlimits
 from envdoctor.facts.shell import ShellSettings
 from envdoctor.facts.system import System
+from envdoctor.model.record import record
 from envdoctor.model.sizes import format_size
 from envdoctor.plugin import EVERYTHING, Edit, Finding, Severity, Target, check, derived, row
 
@@ -21,7 +22,8 @@ _LIMITED_BY = {
 }
 
 
-class Threads(NamedTuple):
+@record
+class Threads:
     """The pools of the target, largest first."""
 
     pools: list[Pool]

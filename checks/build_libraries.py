@@ -2,11 +2,11 @@
 
 import posixpath
 from collections.abc import Iterator
-from dataclasses import replace
 
 from envdoctor.facts.build import BuildSetting, Pick
 from envdoctor.facts.system import System
 from envdoctor.model.edit import Remedy
+from envdoctor.model.record import replace
 from envdoctor.plugin import Edit, Finding, Severity, Version, check, command, for_build, row
 
 from .build_plan import Plan, Steps

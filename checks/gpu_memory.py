@@ -1,10 +1,10 @@
 """GPU memory, and who holds it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from envdoctor.facts.gpu_selection import VARIABLE
 from envdoctor.facts.gpus import Gpu, GpuProcess, Gpus
+from envdoctor.model.record import replace
 from envdoctor.model.sizes import format_size
 from envdoctor.plugin import Absent, Edit, Finding, Severity, Target, Unknown, check, row
 

@@ -1,7 +1,6 @@
 """The driver, as far as a pasted report shows it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from envdoctor.facts.driver import Driver, KernelModule
 from envdoctor.facts.gpu_selection import VARIABLE
@@ -11,6 +10,7 @@ from envdoctor.facts.pasted import Statements
 from envdoctor.facts.python import Frameworks
 from envdoctor.facts.system import System
 from envdoctor.facts.toolkits import Toolkits
+from envdoctor.model.record import replace
 from envdoctor.plugin import Absent, Finding, Severity, Target, Unknown, check, command, row
 
 from .driver_age import for_runtime, for_toolkit

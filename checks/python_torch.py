@@ -102,7 +102,7 @@ def _by_series(package: Package, torch: Framework, version: Version) -> _Misfit 
 def _by_tag(package: Package, torch: Version) -> _Misfit | None:
     """2.1.2+pt21cu121, 2.7.4+cu12torch2.6cxx11abiFALSE."""
     tag = package.version.partition("+")[2]
-    match = re.search(r"(?:pt|torch)([12])\.?(\d{1,2})(?!\d)", tag)
+    match = tag and re.search(r"(?:pt|torch)([12])\.?(\d{1,2})(?!\d)", tag)
     if not match or (built := Version(int(match[1]), int(match[2]))) == torch.cut(2):
         return None
     return _Misfit(Severity.WARNING, f"was built for torch {built}", f"Its tag is {tag}.")

@@ -1,8 +1,6 @@
 """What the error numbers of CUDA, its libraries and the kernel driver mean."""
 
-from dataclasses import replace
-
-from envdoctor.model.record import record
+from envdoctor.model.record import record, replace
 from envdoctor.model.version import Version
 
 from .tables import rows

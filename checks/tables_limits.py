@@ -1,5 +1,6 @@
 """Lookups in matrix/limits.toml."""
 
+
 from typing import NamedTuple
 
 from envdoctor.model.record import record

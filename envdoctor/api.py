@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import cache
 
 from envdoctor.engine.collect import collect
@@ -16,6 +15,7 @@ from envdoctor.host import Host
 from envdoctor.host.machine import DEADLINE
 from envdoctor.model.diagnosis import Diagnosis
 from envdoctor.model.errors import InputError
+from envdoctor.model.record import replace
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.target import Policy, Target
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import cache
 from itertools import chain, islice
 
@@ -20,6 +19,7 @@ from envdoctor.importers.own_inventory import inventory
 from envdoctor.importers.paste import ANCHORS, snapshots_of
 from envdoctor.model.diagnosis import Diagnosis, Skipped
 from envdoctor.model.errors import InputError
+from envdoctor.model.record import replace
 from envdoctor.model.target import Needs, Policy
 
 UNEXPLAINED = "explain"  # the id under which a log without a known cause is skipped

@@ -7,7 +7,6 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from envdoctor import api
@@ -31,6 +30,7 @@ from envdoctor.model.comparison import Comparison
 from envdoctor.model.diagnosis import Diagnosis
 from envdoctor.model.errors import InputError
 from envdoctor.model.hostlist import compress, natural
+from envdoctor.model.record import replace
 
 _STARTER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "cli", "fleet_start.py")
 _NEWS_SECONDS, _REMINDER_SECONDS = 1, 10

@@ -11,7 +11,7 @@ import re
 import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 from envdoctor.api_start import safe_library_path
@@ -24,6 +24,7 @@ from envdoctor.host.machine import DEADLINE, own_import_path
 from envdoctor.model.diagnosis import Diagnosis, Skipped
 from envdoctor.model.errors import InputError, suggestion
 from envdoctor.model.finding import Severity
+from envdoctor.model.record import replace
 from envdoctor.model.target import Needs, Policy
 
 Size = str | int

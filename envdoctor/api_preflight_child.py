@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import sys
-from dataclasses import replace
 from functools import wraps
 from typing import Any
 
@@ -12,6 +11,7 @@ from envdoctor import api
 from envdoctor.engine.handover import packed
 from envdoctor.facts.python import Interpreter
 from envdoctor.model.errors import InputError
+from envdoctor.model.record import replace
 from envdoctor.model.target import Needs, Policy, Target
 
 

@@ -1,7 +1,6 @@
 """`envdoctor.report()`."""
 
 import os
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from envdoctor import api
@@ -11,6 +10,7 @@ from envdoctor.engine.redact import redact as without_names
 from envdoctor.engine.targets import StrPath
 from envdoctor.model.diagnosis import Diagnosis
 from envdoctor.model.errors import InputError, suggestion
+from envdoctor.model.record import replace
 from envdoctor.model.sizes import KIB
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.plugin import whole_machine

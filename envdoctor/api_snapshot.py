@@ -1,13 +1,13 @@
 """Takes the snapshot that `snapshot`, `report`, `diff` and `fleet` all start from."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from envdoctor import api
 from envdoctor.engine.config import Config, read_config, with_needs
 from envdoctor.engine.redact import scrub
 from envdoctor.engine.targets import StrPath, make_target
+from envdoctor.model.record import replace
 from envdoctor.model.snapshot import Snapshot
 
 

@@ -2,13 +2,13 @@
 
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import takewhile
 from operator import itemgetter
 from typing import BinaryIO, NamedTuple
 
-from envdoctor.binary.reading import Malformed, read_at
+from envdoctor.binary.reading import AS_FILE_NAME, Malformed, read_at
 
 MAGIC = b"\x7fELF"
 ET_EXEC, ET_DYN = 2, 3
@@ -30,7 +30,7 @@ MACHINES = {
     3: "i386", 8: "MIPS", 20: "PowerPC", 21: "ppc64", 22: "s390x", 40: "32-bit Arm",
     X86_64: "x86_64", AARCH64: "aarch64", 190: "an NVIDIA GPU", 224: "an AMD GPU", 243: "RISC-V",
 }  # fmt: skip
-_MAX_STRING = 1 << 16
+_USUAL_STRINGS, _MAX_STRING = 1 << 11, 1 << 16
 _MAX_DYNAMIC = 1 << 16  # bytes: 4,096 entries
 _MAX_NOTES = 1 << 16
 
@@ -102,11 +102,11 @@ class Elf:
             raise Malformed(f"it is truncated: {self.size} bytes of at least {end}")
         entries = self._dynamic(stream)
         self.tags = dict(entries)
-        self.needed = [self.string(stream, value) for tag, value in entries if tag == DT_NEEDED]
-        self.soname, self.rpath, self.runpath = (
-            self.string(stream, self.tags[tag]) if tag in self.tags else None
-            for tag in (DT_SONAME, DT_RPATH, DT_RUNPATH)
-        )
+        needed = [value for tag, value in entries if tag == DT_NEEDED]
+        own = [self.tags.get(tag) for tag in (DT_SONAME, DT_RPATH, DT_RUNPATH)]
+        names = self.strings(stream, [at for at in (*needed, *own) if at is not None])
+        self.needed = [names[at] for at in needed]
+        self.soname, self.rpath, self.runpath = [None if at is None else names[at] for at in own]
         named = self.segment(PT_INTERP)
         self.interpreter = _c_string(stream, named.offset) if named and named.size else None
 
@@ -148,8 +148,16 @@ class Elf:
     def words(self, stream: BinaryIO, offset: int, count: int) -> tuple[int, ...]:
         return self.layout(f"{count}I").unpack(read_at(stream, offset, 4 * count))
 
-    def string(self, stream: BinaryIO, index: int) -> str:
-        return _c_string(stream, self.offset_of(self.tags.get(DT_STRTAB, -1)) + index)
+    def strings(self, stream: BinaryIO, places: Iterable[int]) -> dict[int, str]:
+        """From the string table, by place. Names lie side by side, so one read serves many."""
+        found, start, piece = {}, 0, b""
+        for at in sorted(places):
+            if (end := piece.find(0, at - start)) < 0:
+                table = self.offset_of(self.tags.get(DT_STRTAB, -1))
+                start, piece = at, _through_a_nul(stream, table + at)
+                end = piece.find(0)
+            found[at] = piece[at - start : end].decode(*AS_FILE_NAME)
+        return found
 
     def sections(self, stream: BinaryIO) -> dict[str, Section]:
         """By name. ld.so never reads this table, so a file with a damaged one simply has none."""
@@ -200,13 +208,16 @@ def _aligned(offset: int, align: int) -> int:
 
 
 def _c_string(stream: BinaryIO, offset: int) -> str:
-    for size in (256, _MAX_STRING):
+    return os.fsdecode(_through_a_nul(stream, offset).partition(b"\0")[0])
+
+
+def _through_a_nul(stream: BinaryIO, offset: int) -> bytes:
+    for size in (_USUAL_STRINGS, _MAX_STRING):
         if not 0 <= offset < 1 << 48:
             break
         stream.seek(offset)
-        text, end, _ = stream.read(size).partition(b"\0")
-        if end:
-            return os.fsdecode(text)
+        if 0 in (piece := stream.read(size)):
+            return piece
     raise Malformed("a name has no end")
 
 

@@ -15,9 +15,8 @@ DT_VERDEF, DT_VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
 _COPY_RELOCATION = {X86_64: 5, AARCH64: 1024}
 _WEAK, _DATA = 2, (1, 6)  # a binding; the types OBJECT and TLS
 _MAX_VERSIONS = 4096
-_MAX_NAME = 1 << 12
 _MAX_IMPORTS = 1 << 17
-_PAGE, _OVERLAP, _MAX_PAGES_HELD = 1 << 12, 1 << 7, 1 << 12
+_PAGE, _MAX_PREFIX = 1 << 12, 1 << 7
 _SMALL_TABLE = 1 << 18
 
 
@@ -41,25 +40,50 @@ class Definition(NamedTuple):
 
 def version_needs(elf: Elf, stream: BinaryIO) -> dict[int, VersionNeed]:
     """By the index that symbols refer to them with."""
-    budget = iter(range(_MAX_VERSIONS))
+    table = _VersionTable(elf, stream, DT_VERNEED)
     rows = [
         (index & 0x7FFF, file, name, bool(flags & 2))
-        for at, (file, first, _) in _linked(elf, stream, elf.table(DT_VERNEED), "4xIII", budget)
-        for _, (flags, index, name, _) in _linked(elf, stream, at + first, "4xHHII", budget)
+        for at, (file, first, _) in table.linked(0, "4xIII")
+        for _, (flags, index, name, _) in table.linked(at + first, "4xHHII")
     ]
-    names = _strings(elf, stream, {at for _, file, name, _ in rows for at in (file, name)})
+    names = elf.strings(stream, {at for _, file, name, _ in rows for at in (file, name)})
     return {index: VersionNeed(names[file], names[name], weak) for index, file, name, weak in rows}
 
 
 def version_definitions(elf: Elf, stream: BinaryIO) -> dict[int, str]:
-    budget = iter(range(_MAX_VERSIONS))
-    word = elf.layout("I")
+    table, word = _VersionTable(elf, stream, DT_VERDEF), elf.layout("I")
     places = {
-        index: word.unpack(read_at(stream, at + first, 4))[0]
-        for at, (index, first, _) in _linked(elf, stream, elf.table(DT_VERDEF), "4xH6xII", budget)
+        index: table.record(at + first, word)[0]
+        for at, (index, first, _) in table.linked(0, "4xH6xII")
     }
-    names = _strings(elf, stream, set(places.values()))
+    names = elf.strings(stream, places.values())
     return {index: names[at] for index, at in places.items()}
+
+
+class _VersionTable:
+    """Nearly always, all its records lie in its first page."""
+
+    def __init__(self, elf: Elf, stream: BinaryIO, tag: int) -> None:
+        self._elf, self._stream, self._start = elf, stream, elf.table(tag)
+        self._budget = _MAX_VERSIONS
+        size = 0 if self._start is None else min(_PAGE, elf.size - self._start)
+        self._page = read_at(stream, self._start or 0, size)
+
+    def record(self, at: int, layout: struct.Struct) -> tuple[int, ...]:
+        if at + layout.size <= len(self._page):
+            return layout.unpack_from(self._page, at)
+        return layout.unpack(read_at(self._stream, (self._start or 0) + at, layout.size))
+
+    def linked(self, at: int, fields: str) -> Iterator[tuple[int, tuple[int, ...]]]:
+        """Records whose last field is the distance to the next."""
+        layout, more = self._elf.layout(fields), self._start is not None
+        while more:
+            self._budget -= 1
+            if self._budget < 0:
+                raise Malformed("its version table has no end")
+            record = self.record(at, layout)
+            yield at, record
+            at, more = at + record[-1], record[-1] != 0
 
 
 def imports(
@@ -80,48 +104,44 @@ def imports(
         return []
     count = min(_unhashed_count(elf, stream), _MAX_IMPORTS)
     raw = read_at(stream, table, count * layout.size)
-    places = elf.layout(f"I{layout.size - 4}x").iter_unpack(raw)
-    rows = zip(range(count), places, _version_indices(elf, stream, 0, count), strict=True)
+    versions = _version_indices(elf, stream, 0, count)
     trusted = {index for index, need in needs.items() if need.file in trusted_files}
-    pages = _StringPages(stream, elf.table(DT_STRTAB) or 0)
     # torch has ten thousand, so the few that matter are picked before any is looked at closely.
+    chosen = [i for i, version in enumerate(versions) if version > 1 and version not in trusted]
+    plain = [index for index, version in enumerate(versions) if version <= 1]
+    if trusted_prefixes:
+        places = elf.layout(f"I{layout.size - 4}x").iter_unpack(raw)
+        plain = _named_otherwise(elf, stream, trusted_prefixes, plain, [at for (at,) in places])
     picked = [
-        (layout.unpack_from(raw, index * layout.size), version, False)
-        for index, (at,), version in rows
-        if version not in trusted
-        and (version > 1 or not pages[at // _PAGE].startswith(trusted_prefixes, at % _PAGE))
+        (layout.unpack_from(raw, index * layout.size), versions[index], False)
+        for index in sorted(chosen + plain)
     ]
     for index, copied in _relocated(elf, stream).items():
         if copied or index >= count:
             (version,) = _version_indices(elf, stream, index, 1)
             symbol = layout.unpack(read_at(stream, table + index * layout.size, layout.size))
             picked += [(symbol, version, copied)] if copied or version not in trusted else []
-    found = []
+    wanted = []
     for symbol, version, copied in picked:
         at, info, section, _, _ = _fields(elf, symbol)
         if at and info >> 4 != _WEAK and (copied or not section):
-            name = pages.string(at) or elf.string(stream, at)
-            found.append(Import(name, needs.get(version & 0x7FFF), info & 0xF in _DATA))
+            wanted.append((at, needs.get(version & 0x7FFF), info & 0xF in _DATA))
+    names = elf.strings(stream, [at for at, _, _ in wanted])
+    return [Import(names[at], need, is_data) for at, need, is_data in wanted]
+
+
+def _named_otherwise(
+    elf: Elf, stream: BinaryIO, prefixes: tuple[bytes, ...], symbols: list[int], places: list[int]
+) -> list[int]:
+    """Of a string table of many megabytes, only the pages that hold their names are read."""
+    table, found, start, end, page = elf.table(DT_STRTAB) or 0, [], 0, 0, b""
+    for index in sorted(symbols, key=places.__getitem__):
+        if (at := places[index]) >= end:
+            stream.seek(table + at)
+            start, end, page = at, at + _PAGE - _MAX_PREFIX, stream.read(_PAGE)
+        if not page.startswith(prefixes, at - start):
+            found.append(index)
     return found
-
-
-class _StringPages(dict[int, bytes]):
-    """A string table of many megabytes, of which only the pages asked for are read."""
-
-    def __init__(self, stream: BinaryIO, table: int) -> None:
-        self._stream, self._table = stream, table
-
-    def __missing__(self, number: int) -> bytes:
-        if len(self) >= _MAX_PAGES_HELD:
-            self.clear()
-        self._stream.seek(self._table + number * _PAGE)
-        self[number] = page = self._stream.read(_PAGE + _OVERLAP)
-        return page
-
-    def string(self, at: int) -> str:
-        """Empty if it runs far into the next page."""
-        page, start = self[at // _PAGE], at % _PAGE
-        return os.fsdecode(page[start : max(page.find(b"\0", start), 0)])
 
 
 def definitions(elf: Elf, stream: BinaryIO, names: Iterable[str]) -> dict[str, list[Definition]]:
@@ -152,32 +172,6 @@ def mentioned(elf: Elf, stream: BinaryIO) -> set[str]:
 def string_table(elf: Elf, stream: BinaryIO) -> bytes:
     table = elf.table(DT_STRTAB)
     return b"" if table is None else read_at(stream, table, elf.tags.get(DT_STRSZ, 0))
-
-
-def _strings(elf: Elf, stream: BinaryIO, places: set[int]) -> dict[int, str]:
-    """Names of versions lie side by side, so one read serves many."""
-    table, found, start, piece = elf.table(DT_STRTAB) or 0, {}, 0, b""
-    for at in sorted(places):
-        if (end := piece.find(b"\0", at - start)) < 0:
-            stream.seek(table + at)
-            start, piece = at, stream.read(_MAX_NAME)
-            if (end := piece.find(b"\0")) < 0:
-                raise Malformed("a name has no end")
-        found[at] = os.fsdecode(piece[at - start : end])
-    return found
-
-
-def _linked(
-    elf: Elf, stream: BinaryIO, at: int | None, fields: str, budget: Iterator[int]
-) -> Iterator[tuple[int, tuple[int, ...]]]:
-    """Records whose last field is the distance to the next."""
-    layout = elf.layout(fields)
-    while at is not None:
-        if next(budget, None) is None:
-            raise Malformed("its version table has no end")
-        record = layout.unpack(read_at(stream, at, layout.size))
-        yield at, record
-        at = at + record[-1] if record[-1] else None
 
 
 def _symbol_layout(elf: Elf) -> struct.Struct:

@@ -1,11 +1,10 @@
 """/etc/ld.so.cache, in its new, old and combined formats."""
 
 import struct
-import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
-from envdoctor.binary.reading import Malformed
+from envdoctor.binary.reading import AS_FILE_NAME, Malformed
 
 _OLD, _NEW = b"ld.so-1.7.0", b"glibc-ld.so.cache1.1"
 _OLD_ENTRY, _NEW_ENTRY = struct.Struct("=iII"), struct.Struct("=iII4xQ")
@@ -78,7 +77,7 @@ def _word(raw: bytes, at: int) -> int:
 
 def _string_reader(raw: bytes) -> Callable[[int], str]:
     room = _MAX_SHARING * len(raw)
-    encoding, errors = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
+    encoding, errors = AS_FILE_NAME
 
     def string(at: int) -> str:
         nonlocal room

@@ -1,9 +1,12 @@
 """Bounded reads from files whose offsets and sizes cannot be trusted."""
 
+import sys
 from typing import BinaryIO
 
 MAX_READ = 256 << 20
 _MAX_OFFSET = 1 << 62
+# For decode(), where os.fsdecode would be called thousands of times.
+AS_FILE_NAME = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 
 
 class Malformed(ValueError):

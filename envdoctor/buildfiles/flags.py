@@ -3,9 +3,9 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from envdoctor.facts.build import BuildSetting, Role
+from envdoctor.model.record import replace
 
 UNKNOWN = "\0"  # stands in a text for what only running the build would tell
 _WORD = r"""(?:"[^"]*"|'[^']*'|[^\s"';])+"""

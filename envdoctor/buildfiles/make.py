@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 from envdoctor.buildfiles.flags import UNKNOWN, absolute, read_flags, words_of
 from envdoctor.facts.build import BuildSetting, Role
+from envdoctor.model.record import replace
 
 _MAX_TEXT, _MAX_STEPS, _MAX_FILES = 1 << 16, 200_000, 10
 _ASSIGNMENT = r"(?:(?:export|override)\s+)*([\w.]+)\s*(\?=|\+=|:{0,3}=|!=)\s*(.*)"

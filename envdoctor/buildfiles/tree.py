@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import islice
 
 from envdoctor.buildfiles.cmake import CMakeLists, read_cache, variable_settings
@@ -11,6 +10,7 @@ from envdoctor.buildfiles.flags import UNKNOWN, read_flags
 from envdoctor.buildfiles.make import Makefile
 from envdoctor.buildfiles.scan import found_at, head_of
 from envdoctor.facts.build import BuildSetting, Role
+from envdoctor.model.record import replace
 from envdoctor.plugin import Host, Unknown, known
 
 MAX_SETTINGS = 2000

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-from dataclasses import replace
 
 import click
 
@@ -13,6 +12,7 @@ from envdoctor.engine.config import parse_need_flags, read_config, with_needs, w
 from envdoctor.engine.targets import make_target
 from envdoctor.model.diagnosis import Diagnosis
 from envdoctor.model.errors import InputError
+from envdoctor.model.record import replace
 from envdoctor.model.target import Purpose
 
 

@@ -3,14 +3,14 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from envdoctor.data import TomlError, parse_toml
 from envdoctor.host import Host
 from envdoctor.model.diagnosis import FAIL_ON
 from envdoctor.model.errors import InputError, suggestion
 from envdoctor.model.fact import Unknown, known
+from envdoctor.model.record import record, replace
 from envdoctor.model.sizes import KIB, parse_size
 from envdoctor.model.target import Needs, Policy
 
@@ -19,7 +19,8 @@ SETTINGS = (*NEEDS, "ignore", "require", "fail_on")
 MAX_CONFIG = 1 << 20
 
 
-class Config(NamedTuple):
+@record
+class Config:
     needs: Needs = Needs()
     policy: Policy = Policy()
 

@@ -1,8 +1,6 @@
 """Holds a snapshot against the checks."""
 
 from collections.abc import Iterable
-from dataclasses import replace
-from typing import NamedTuple
 
 from envdoctor.engine.inject import Values
 from envdoctor.engine.rank import rank
@@ -11,6 +9,7 @@ from envdoctor.engine.remedies import with_remedy
 from envdoctor.model.diagnosis import Area, Diagnosis, Skipped
 from envdoctor.model.fact import Absent, Missing, Unknown
 from envdoctor.model.finding import Finding, Severity
+from envdoctor.model.record import record, replace
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.target import Target
 from envdoctor.plugin import Detail
@@ -21,7 +20,8 @@ _AREA_ORDER = (
 )  # fmt: skip
 
 
-class Verdicts(NamedTuple):
+@record
+class Verdicts:
     findings: list[Finding]
     skipped: list[Skipped]
     judged: set[str]  # the ids of which some check reached a verdict

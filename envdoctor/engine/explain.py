@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from envdoctor.engine.pages import step
@@ -11,6 +10,7 @@ from envdoctor.engine.signatures import STRENGTHS, Signatures
 from envdoctor.engine.signatures_match import Hit, Log, Values
 from envdoctor.model.finding import Finding, Severity, row
 from envdoctor.model.page import Page
+from envdoctor.model.record import replace
 from envdoctor.model.shell import Command, quote
 
 _SEVERITIES = {"proves": Severity.ERROR, "note": Severity.NOTE}

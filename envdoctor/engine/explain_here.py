@@ -1,12 +1,12 @@
 """Holds what a log suggests against this machine."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from envdoctor.engine.explain import Lead, merged
 from envdoctor.engine.signatures import Signatures
 from envdoctor.model.diagnosis import Diagnosis
 from envdoctor.model.finding import Severity, row
+from envdoctor.model.record import replace
 
 
 def settled(leads: Sequence[Lead], machine: Diagnosis, signatures: Signatures) -> list[Lead]:

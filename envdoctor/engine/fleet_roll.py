@@ -5,7 +5,6 @@ import re
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 
 from envdoctor.engine import fleet_wire
 from envdoctor.engine.codec import decode
@@ -15,6 +14,7 @@ from envdoctor.engine.fleet_wire import Message
 from envdoctor.facts.fleet import Node, State
 from envdoctor.model.errors import InputError
 from envdoctor.model.hostlist import MAX_NODES, expand, natural
+from envdoctor.model.record import replace
 
 _LABEL = re.compile(r"(?:(?:pdsh@\S+|clush): )?(?!clush: )([\w.-]+): ")
 _REMEMBERED_LINES, _SHORT_MESSAGE = 5000, 1 << 16

@@ -5,7 +5,7 @@ A text changes alike wherever it stands, so the checks reach the same verdicts a
 
 import re
 from collections.abc import Mapping
-from dataclasses import Field, replace
+from dataclasses import Field
 from functools import cache
 from typing import Any, TypeVar
 
@@ -14,12 +14,13 @@ from envdoctor.engine.redact_secrets import Secrets
 from envdoctor.engine.texts import rewrite, texts_in
 from envdoctor.facts.system import System
 from envdoctor.model.fact import known
+from envdoctor.model.record import replace
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.variables import is_allowed
 
 _T = TypeVar("_T")
 _PRODUCT_FIELDS = ("distribution", "distribution_id", "cpu", "machine")
-_HOST_VARIABLE = r"_(ADDR|ADDRESS|HOST|HOSTNAME|IP|COMM_ID|SERVER|ENDPOINT)$"
+_OF_A_HOST = ("_ADDR", "_ADDRESS", "_HOST", "_HOSTNAME", "_IP", "_COMM_ID", "_SERVER", "_ENDPOINT")
 
 
 def scrub(value: _T, env: Mapping[str, str]) -> _T:
@@ -51,7 +52,7 @@ def _names_in(snapshot: Snapshot, texts: list[tuple[str, Any]]) -> Names:
     names.add_host(system.hostname)
     names.add_home(system.home or env.get("HOME", ""))
     for name, value in env.items():
-        if re.search(_HOST_VARIABLE, name) and re.fullmatch(r"[\w.-]{2,}(:\d+)?", value):
+        if name.endswith(_OF_A_HOST) and re.fullmatch(r"[\w.-]{2,}(:\d+)?", value):
             names.add_host(value.partition(":")[0])
     own = (system.user, system.hostname, system.home)
     versions = {text for text, field in texts if field and "version" in field.name}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import cache
 
 UUID = r"(?i)(?<![0-9a-f])[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 # A user or a host with one of these names is nobody in particular, and the word has other uses.
@@ -34,7 +35,7 @@ _FOUR_PART_RELEASES = r"(?i)cu(da|dnn|rand|blas|fft|solver|sparse|tensor)|tensor
 
 def is_ordinary(name: str, vocabulary: Iterable[str] = ()) -> bool:
     name = name.lower()
-    if not re.search(r"[^\W\d]", name) or re.fullmatch(_NUMBERED, name):
+    if not re.search(r"[^\W\d]", name) or (name[-1].isdigit() and re.fullmatch(_NUMBERED, name)):
         return True
     return name in _ORDINARY.split() or name in vocabulary
 
@@ -114,11 +115,8 @@ class Names:
             text = re.sub(r"(?<=GPU-|MIG-)[0-9a-f][0-9a-f-]{1,34}(?![\w-])", self._short_uuid, text)
         lower = text.lower()
         if self._home and self._home_name in lower:
-            home = r"[/\\]+".join(map(re.escape, re.split(r"[/\\]+", self._home)))
             stand_in = r"C:\\Users\\USER" if self._home[1] == ":" else "/home/USER"
-            text = re.sub(
-                rf"(?i)(?:(?<![\w.~/\\])|(?<=-[A-Z])|(?<=://)){home}(?![\w.-])", stand_in, text
-            )
+            text = re.sub(_home_pattern(self._home), stand_in, text)
         if len(self._distinct) < 16 and not any(map(lower.__contains__, self._distinct)):
             return text
         pieces: list[str] = []
@@ -152,8 +150,8 @@ class Names:
     def _learn_hosts(self, text: str) -> None:
         in_url, share = r"://(?:[^\s/@]*@)?([\w.-]+)", r"(?:^|[\s;])\\\\(\w[\w.-]+)\\"
         export = r"^(\w[\w-]*(?:\.[\w-]+)+):/[^:]*$"
-        for pattern in (in_url, share, export):
-            for host in re.findall(pattern, text):
+        for clue, pattern in (("://", in_url), ("\\\\", share), (":/", export)):
+            for host in re.findall(pattern, text) if clue in text else ():
                 self.add_host(host)
         if text.count(":") < 2:
             return
@@ -174,6 +172,12 @@ class Names:
             self._distinct.add(bare)
             self._lengths.setdefault(first[0], set()).add(len(bare))
         return self._stand_ins[key]
+
+
+@cache
+def _home_pattern(folder: str) -> str:
+    home = r"[/\\]+".join(map(re.escape, re.split(r"[/\\]+", folder)))
+    return rf"(?i)(?:(?<![\w.~/\\])|(?<=-[A-Z])|(?<=://)){home}(?![\w.-])"
 
 
 def _stands_alone(text: str, start: int, end: int) -> bool:

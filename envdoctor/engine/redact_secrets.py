@@ -25,13 +25,17 @@ _IN_CONTEXT = (
      r"(?i)(?:bearer|authorization:\s?\w+) (?P<secret>[\w.~+/=-]{8,})"),
     (("private key",), r"(?s)(?P<secret>-----BEGIN [A-Z ]{0,24}PRIVATE KEY-----.*)"),
 )  # fmt: skip
-_ANY_CLUE = re.compile("|".join(re.escape(clue) for clues, _ in _IN_CONTEXT for clue in clues))
+_ANY_CLUE = re.compile("|".join({re.escape(clue) for clues, _ in _IN_CONTEXT for clue in clues}))
 _ISSUED = (
     r"(?<![A-Za-z0-9])(?:(?:gh[pousr]|hf|npm|github_pat|[sr]k_live|[sr]k_test)_(?=\w{0,99}[A-Z0-9])\w{16,}"
     r"|(?:hf|gh[pousr])_[a-z]{30,}"
     r"|(?:glpat|sk|xox[a-z]|nvapi|pypi)-(?=[\w-]{0,99}[A-Za-z0-9]{12})[\w-]{16,}"
     r"|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,}|ya29\.[\w.-]{20,}|eyJ[\w-]{8,999}\.[\w-]+\.[\w-]*)"
 )
+_ISSUERS = (
+    "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "hf_", "npm_", "_pat_", "k_live_", "k_test_", "glpat-",
+    "sk-", "xox", "nvapi-", "pypi-", "AKIA", "ASIA", "AIza",
+)  # fmt: skip
 _BASE64 = r"(?<![\w/+.-])[A-Za-z0-9+][A-Za-z0-9/+]{39,}={0,2}(?![\w/.-])"
 _LONG_WORD = re.compile(r"[A-Za-z0-9_+-]{20,}")
 _IN_WORDS = bytes(chr(byte).isalnum() or byte in b"_+-" or byte > 127 for byte in range(256))
@@ -49,7 +53,7 @@ class Secrets:
             if _SECRET_VARIABLE.search(name.upper()) and not _is_path(value)
         }
         for value in env.values():
-            values.update(re.findall(r"://[^\s/:@]*:([^\s/]+)@", value))
+            values.update(re.findall(r"://[^\s/:@]*:([^\s/]+)@", value) if "@" in value else ())
         self._values = sorted((v for v in values if len(v) >= _SHORTEST), key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
@@ -64,7 +68,8 @@ class Secrets:
         if len(text) < 20:
             return text
         long_word = _has_run(text, _IN_WORDS, 19)
-        if long_word or "ya29." in text or "eyJ" in text:
+        may_be_issued = long_word and any(map(text.__contains__, _ISSUERS))
+        if may_be_issued or "ya29." in text or "eyJ" in text:
             text = re.sub(_ISSUED, lambda match: _marked(match[0]), text)
         if _has_run(text, _IN_BASE64, 40):
             text = re.sub(_BASE64, _hide_if_random, text)

@@ -1,14 +1,14 @@
 """Finds and changes the free texts of a value, however deep they lie."""
 
-import dataclasses
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import Field, replace
+from dataclasses import Field
 from enum import Enum
 from functools import cache
 from itertools import repeat
 from operator import is_not
 from typing import Any, Literal, TypeVar, get_type_hints
 
+from envdoctor.model.record import fields_of, replace
 from envdoctor.model.shell import Command
 from envdoctor.model.version import Version
 
@@ -56,7 +56,7 @@ def _rewriter(kind: Any) -> Callable[[Any, Change, Any], Any]:
         return _text
     if issubclass(kind, tuple | list):
         return _items
-    if dataclasses.is_dataclass(kind):
+    if fields_of(kind):
         return _fields
     return _entries if issubclass(kind, Mapping) else _kept
 
@@ -94,7 +94,7 @@ def _fields(value: Any, change: Change, field: Any) -> Any:
 
 @cache
 def _free_fields(kind: Any) -> list["Field[Any]"]:
-    fields = dataclasses.fields(kind)
+    fields = fields_of(kind)
     types = {each.name: each.type for each in fields}
     if any(isinstance(hint, str) for hint in types.values()):  # postponed, and slow to evaluate
         types = get_type_hints(kind)

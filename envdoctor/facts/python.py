@@ -22,6 +22,10 @@ _NUMERICAL_PREFIXES = (
     "cuda-", "cupy", "faiss", "jax-cuda", "jax-rocm", "nvidia-", "onnxruntime", "opencv-",
     "paddlepaddle", "tensorflow", "torch",
 )  # fmt: skip
+_FLAVOURS = {
+    *(f"cu{major}" for major in range(10, 20)),
+    "cpu", "gpu", "rocm", "headless", "contrib", "directml", "openvino", "training", "full",
+}  # fmt: skip
 
 
 @lru_cache(maxsize=1 << 12)
@@ -44,9 +48,9 @@ def project_of(name: str) -> str:
     """What the flavours of a package have in common: cupy, for cupy-cuda12x."""
     if name.startswith(("cupy-cuda", "cupy-rocm")):
         return "cupy"
-    flavours = "cu1[0-9]|cpu|gpu|rocm|headless|contrib|directml|openvino|training|full"
     name = name.replace("tf-nightly", "tensorflow").replace("pytorch-triton", "triton")
-    return re.sub(rf"-({flavours})(?=-|$)", "", name)
+    first, *rest = name.split("-")
+    return "-".join([first, *(word for word in rest if word not in _FLAVOURS)])
 
 
 @record

@@ -112,18 +112,21 @@ class Files:
     def read_head(self, path: str, count: int) -> bytes | Absent | Unknown:
         def read(real: str) -> bytes:
             pieces, left = [], count
-            with _open_regular(real) as stream:
-                whole = os.fstat(stream.fileno()).st_size or 1 << 16  # in /proc it is 0
-                while left and (piece := stream.read(min(left, max(whole, 1 << 12)))):
+            whole = _size_of_regular(real) or 1 << 16  # in /proc it is 0
+            descriptor = os.open(real, _READ_FLAGS)
+            try:
+                while left and (piece := os.read(descriptor, min(left, max(whole, 1 << 12)))):
                     pieces.append(piece)
                     left -= len(piece)
+            finally:
+                os.close(descriptor)
             return b"".join(pieces)
 
         return self._attempt(read, path)
 
     def read_text(self, path: str, limit: int = MAX_TEXT) -> str | Absent | Unknown:
         raw = self.read_bytes(path, limit)
-        return raw if isinstance(raw, Missing) else raw.decode("utf-8-sig", "surrogateescape")
+        return raw.decode("utf-8-sig", "surrogateescape") if isinstance(raw, bytes) else raw
 
     def text(self, path: str) -> str:
         """A small file's stripped text; empty if it cannot be read."""
@@ -190,7 +193,7 @@ class Files:
         self, action: Callable[[str], _T], path: str, follow: bool = True, locate: bool = True
     ) -> _T | Absent | Unknown:
         try:
-            return action(self.locate(path, follow) if locate else path)
+            return action(self.locate(path, follow) if locate and self._root else path)
         except ValueError:  # a NUL in the name
             return Absent(f"{path} does not exist")
         except OSError as error:
@@ -218,8 +221,14 @@ class Files:
         return done or "/"
 
 
-def _open_regular(real: str) -> BinaryIO:
-    # Look first: merely opening some devices has effects.
-    if not stat.S_ISREG(os.stat(real).st_mode):
+def _size_of_regular(real: str) -> int:
+    """Asked before any open: merely opening some devices has effects."""
+    found = os.stat(real)
+    if not stat.S_ISREG(found.st_mode):
         raise OSError(errno.EINVAL, "not a regular file")
+    return found.st_size
+
+
+def _open_regular(real: str) -> BinaryIO:
+    _size_of_regular(real)
     return open(os.open(real, _READ_FLAGS), "rb", buffering=0)

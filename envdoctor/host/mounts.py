@@ -1,12 +1,13 @@
 """The mount table, as a process sees it."""
 
-from typing import NamedTuple
 
 from envdoctor.host.machine import Host
 from envdoctor.host.stalls import unescaped
+from envdoctor.model.record import record
 
 
-class Mount(NamedTuple):
+@record
+class Mount:
     point: str
     root: str  # the folder of the file system that is mounted there
     filesystem: str

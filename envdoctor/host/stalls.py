@@ -141,6 +141,8 @@ class PatientFiles(Files):
 
 def unescaped(path: str) -> str:
     """A path as the kernel's mount tables write it."""
+    if "\\" not in path:
+        return path
     return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), path)
 
 

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from envdoctor.facts.compilers import Tool
 from envdoctor.importers.sheet import Sheet
 from envdoctor.importers.text import Form, forms, found, toolkit, version_at
+from envdoctor.model.record import replace
 from envdoctor.model.version import Version
 
 ANCHORS = ("compiler identification is", "found cuda", "cuda detected:")

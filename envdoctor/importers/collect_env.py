@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from envdoctor.facts.gpus import Gpu
 from envdoctor.facts.python import Framework
@@ -22,6 +21,7 @@ from envdoctor.importers.text import (
     toolkit,
     truth,
 )
+from envdoctor.model.record import replace
 
 ANCHORS = (
     "used to build pytorch", "is cuda available", "versions of relevant libraries", "[pip3] ",

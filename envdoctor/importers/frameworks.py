@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 from envdoctor.facts.python import Framework, Package, cuda_of_tag, project_of
 from envdoctor.importers.sheet import Sheet, add
 from envdoctor.importers.text import found, version_at
+from envdoctor.model.record import replace
 from envdoctor.model.version import Version
 
 _PROJECTS = {

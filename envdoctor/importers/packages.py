@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from envdoctor.facts.python import Framework, Package, cuda_of_tag, is_numerical, normalised
 from envdoctor.importers.sheet import Sheet
 from envdoctor.importers.text import cuda_release, found, sections
+from envdoctor.model.record import replace
 from envdoctor.model.version import Version
 
 ANCHORS = ("packages in environment at", "package version", "required-by:", "torch==", "numpy==")

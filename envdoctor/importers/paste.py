@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from envdoctor.facts.compilers import Compilers
 from envdoctor.facts.driver import Driver, KernelModule
@@ -33,6 +32,7 @@ from envdoctor.importers import (
 from envdoctor.importers.frameworks import frameworks_of
 from envdoctor.importers.sheet import Sheet, machines
 from envdoctor.model.fact import Fact
+from envdoctor.model.record import replace
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.target import Target
 

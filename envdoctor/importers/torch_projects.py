@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from envdoctor.facts.gpus import Gpu
 from envdoctor.facts.images import GpuCode, Load
@@ -21,6 +20,7 @@ from envdoctor.importers.text import (
     truth,
     version_at,
 )
+from envdoctor.model.record import replace
 from envdoctor.model.version import Version
 
 ANCHORS = ("sys.platform", "pytorch built with", "torch cuda version", "version (gpu?)")

@@ -1,7 +1,6 @@
 """Adds to loads what their files are, and whose."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from envdoctor.facts.images import Copy, Load
 from envdoctor.host import Host
@@ -9,6 +8,7 @@ from envdoctor.loader.binaries import binary_at
 from envdoctor.loader.identify import identify
 from envdoctor.loader.owners import owners_of
 from envdoctor.model.fact import known
+from envdoctor.model.record import replace
 
 
 def described(host: Host, loads: Sequence[Load], system_owners: bool) -> list[Load]:

@@ -5,7 +5,6 @@ import re
 import stat
 from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Literal
 
 from envdoctor.facts.images import Image, Load
@@ -18,6 +17,7 @@ from envdoctor.loader.symbols import Binding, unresolved
 from envdoctor.loader.system import PRELOAD_FILE, abi_of
 from envdoctor.model.edit import split_list
 from envdoctor.model.fact import Missing, known
+from envdoctor.model.record import replace
 
 When = Literal["start", "import", "use"]
 Kind = Literal["program", "libraries", "framework", "process"]
@@ -129,9 +129,10 @@ class Process:
         return [main]
 
     def _preload(self, env: Mapping[str, str]) -> list[Mapped]:
-        listed = re.sub(r"#.*", "", self.host.text(PRELOAD_FILE))
         entries = [("LD_PRELOAD", e) for e in split_list("LD_PRELOAD", env.get("LD_PRELOAD", ""))]
-        entries += [(PRELOAD_FILE, entry) for entry in re.split(r"[:\s]+", listed) if entry]
+        if listed := self.host.text(PRELOAD_FILE):
+            words = re.split(r"[:\s]+", re.sub(r"#.*", "", listed))
+            entries += [(PRELOAD_FILE, word) for word in words if word]
         found = []
         for rule, entry in entries:
             count = len(self.loads)

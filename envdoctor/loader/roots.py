@@ -4,19 +4,20 @@ import os
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from envdoctor.binary.elf import ET_DYN
 from envdoctor.host import Host
 from envdoctor.loader.binaries import Binary, binary_at
 from envdoctor.model.fact import Missing, known
+from envdoctor.model.record import record
 
 MAX_DEPTH, MAX_ENTRIES = 4, 20_000
 _LIBRARY_NAME = r"\.so(\.\d[\w.]*)?$"
 _NOT_PRODUCTS = ("CMakeFiles", "stubs", "__pycache__", "node_modules", "site-packages")
 
 
-class Roots(NamedTuple):
+@record
+class Roots:
     programs: list[str]
     libraries: list[str]  # named by the user, in that order
     found_libraries: list[str]  # in folders, each after those that it needs

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from envdoctor.binary.elf_symbols import DT_VERSYM, Import, imports
 from envdoctor.facts.images import Unresolved, family
 from envdoctor.loader.search import Mapped
+from envdoctor.model.record import record
 
 # These never add a symbol to an existing version, so their version lists say everything.
 _STRICTLY_VERSIONED = ("c", "m", "dl", "rt", "pthread", "util", "stdc++", "gcc_s", "gomp")
@@ -14,7 +14,8 @@ _ASSERTION = b"_dl_name_match_p (version->filename"  # in elf/dl-lookup.c; not e
 _ONE_WHEEL = re.compile(r".*-packages/(torch|tensorflow|jaxlib|paddle|onnxruntime|nvidia/cudnn)/")
 
 
-class Binding(NamedTuple):
+@record
+class Binding:
     file: Mapped
     scope: list[Mapped]  # where its symbols are looked for, in order
     lazy: bool

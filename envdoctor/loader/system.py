@@ -4,7 +4,6 @@ import os
 import re
 import sys
 from itertools import compress, product
-from typing import NamedTuple
 
 from envdoctor.binary.elf import AARCH64, X86_64
 from envdoctor.binary.ldcache import CacheEntry, read_cache
@@ -13,6 +12,7 @@ from envdoctor.facts.system import X86_LEVELS
 from envdoctor.host import Host
 from envdoctor.loader.binaries import Binary, binary_at
 from envdoctor.model.fact import known
+from envdoctor.model.record import record
 from envdoctor.model.version import Version
 
 CACHE, CONF, PRELOAD_FILE = "/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.preload"
@@ -21,7 +21,8 @@ _HWCAPS_SINCE, _LEGACY_UNTIL = Version(2, 33), Version(2, 37)
 _MAX_CONF_FILES = 1000
 
 
-class Abi(NamedTuple):
+@record
+class Abi:
     """What one ld.so does by itself."""
 
     architecture: tuple[int, str, int]

@@ -42,4 +42,4 @@ _D = TypeVar("_D")
 
 def known(value: _T | Absent | Unknown, default: _D) -> _T | _D:
     """The value or a default, for details whose absence decides no verdict."""
-    return default if isinstance(value, Absent | Unknown) else value
+    return default if isinstance(value, Missing) else value

@@ -38,6 +38,6 @@ class Snapshot:
 
     def get(self, kind: type[_F]) -> _F | Absent | Unknown:
         value = self.facts.get(kind.fact_key)
-        if isinstance(value, kind | Absent | Unknown):
+        if isinstance(value, (kind, Absent, Unknown)):
             return value
         return Unknown(f"nothing is recorded about {kind.fact_key}")

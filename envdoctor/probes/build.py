@@ -6,12 +6,12 @@ Only what the environment names is run. What a source tree names is read.
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 from envdoctor.facts.build import Build, BuildSetting, Pick, Source
 from envdoctor.facts.compilers import Compilers, Tool
 from envdoctor.facts.toolkits import DEFAULT_LINK, ON_PATH, Selector, Toolkit, Toolkits
 from envdoctor.loader import linktime
+from envdoctor.model.record import replace
 from envdoctor.plugin import Host, Target, Version, known, probe
 from envdoctor.probes.build_picks import picks
 from envdoctor.probes.compilers import Search, program_of, read_compiler, try_compiler

@@ -2,11 +2,11 @@
 
 import posixpath
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from envdoctor.facts.limits import Cgroup
 from envdoctor.host.mounts import is_within, mounts
+from envdoctor.model.record import record, replace
 from envdoctor.plugin import Absent, Host, Target, Unknown, probe
 
 _UNIFIED = ""  # v2's line in /proc/PID/cgroup names no controller
@@ -17,7 +17,8 @@ _RECLAIMABLE = {
 }
 
 
-class _Bound(NamedTuple):
+@record
+class _Bound:
     limit: int
     file: str
     used: int | None

@@ -3,12 +3,11 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from typing import NamedTuple
 
 from envdoctor.facts.compilers import Compilers, Tool
 from envdoctor.host import Ran
 from envdoctor.model.edit import split_list
+from envdoctor.model.record import record, replace
 from envdoctor.plugin import Absent, Host, Target, Version, known, probe
 
 _COMPILERS = ("gcc", "g++", "clang", "clang++", "cc", "c++")
@@ -18,7 +17,8 @@ _CXX_NAME = re.compile(r"(?:[\w.]+-[\w.-]*linux-gnu-)?(?:g|clang)\+\+(?:-[\d.]+)
 _INCLUDE_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 
 
-class Search(NamedTuple):
+@record
+class Search:
     includes: tuple[str, ...] = ()
     libraries: tuple[str, ...] = ()
 

@@ -25,7 +25,7 @@ _MANAGER = "/usr/bin/nv-fabricmanager"
 @probe(on=("linux",))
 def kernel_module(host: Host, cards: Cards | None) -> KernelModule:
     banner = host.text("/proc/driver/nvidia/version").partition("\n")[0]
-    number = re.search(r"\s(\d{3,}\.\d+(?:\.\d+)?)(?:\s|$)", banner)
+    number = banner and re.search(r"\s(\d{3,}\.\d+(?:\.\d+)?)(?:\s|$)", banner)
     version = Version.find(number[1] if number else host.text("/sys/module/nvidia/version"))
     in_sysfs = host.exists("/sys/module/nvidia")
     tegra = _tegra(host)
@@ -50,8 +50,8 @@ def kernel_module(host: Host, cards: Cards | None) -> KernelModule:
 
 
 def _tegra(host: Host) -> str:
-    release = re.match(r"# R(\d+) .*?REVISION: ([\d.]+)", host.text("/etc/nv_tegra_release"))
-    if release:
+    text = host.text("/etc/nv_tegra_release")
+    if release := text and re.match(r"# R(\d+) .*?REVISION: ([\d.]+)", text):
         return f"{release[1]}.{release[2]}"
     signs = ("/etc/nv_tegra_release", "/sys/module/nvgpu", "/dev/nvgpu", "/dev/nvhost-ctrl-gpu")
     is_tegra = any(map(host.exists, signs)) or host.text("/sys/devices/soc0/family") == "Tegra"

@@ -4,11 +4,11 @@ import os
 import re
 import sys
 from contextlib import suppress
-from dataclasses import replace
 
 from envdoctor.facts.drm import DeviceFile, DrmGpu, DrmGpus, DrmSoftware
 from envdoctor.facts.gpus import Card, Cards
 from envdoctor.facts.python import Frameworks
+from envdoctor.model.record import replace
 from envdoctor.plugin import Absent, Host, Target, Unknown, Version, known, probe
 
 _TOPOLOGY = "/sys/class/kfd/kfd/topology/nodes"

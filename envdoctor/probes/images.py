@@ -1,7 +1,6 @@
 """What the target's programs, libraries, process or frameworks load."""
 
 import os
-from dataclasses import replace
 
 from envdoctor.binary.elf import X86_64, Elf
 from envdoctor.facts.images import Image, Images, Load
@@ -13,6 +12,7 @@ from envdoctor.loader.glibc import Linker
 from envdoctor.loader.roots import Roots, roots_of
 from envdoctor.loader.system import own_binary
 from envdoctor.model.fact import Missing
+from envdoctor.model.record import replace
 from envdoctor.plugin import Host, Target, Unknown, known, probe, whole_machine
 
 _I386 = 3

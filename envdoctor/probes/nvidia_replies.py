@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from envdoctor.facts.driver import CudaStart, Failure, Nvml
 from envdoctor.facts.gpu_selection import VARIABLE, select
 from envdoctor.facts.gpus import Gpu, GpuProcess
 from envdoctor.host import Reply
+from envdoctor.model.record import replace
 from envdoctor.plugin import Host, Target, Unknown, Version
 
 PATIENCE = 2  # deadlines, on a machine with many GPUs: without persistence each is slow to wake

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -19,6 +18,7 @@ from envdoctor.facts.opencl import (
 )
 from envdoctor.host import Ran, Reply
 from envdoctor.host.threads import threads_fit
+from envdoctor.model.record import replace
 from envdoctor.plugin import Absent, Host, Target, Unknown, probe
 
 MAX_ICDS = 32

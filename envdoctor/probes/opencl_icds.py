@@ -2,11 +2,11 @@
 
 import os
 import re
-from typing import NamedTuple
 
 from envdoctor.facts.images import Images, Load
 from envdoctor.facts.opencl import Icd, Icds
 from envdoctor.loader.glibc import Linker
+from envdoctor.model.record import record
 from envdoctor.plugin import Absent, Host, Target, Unknown, known, probe
 
 _SYSTEM_FOLDER = "/etc/OpenCL/vendors"
@@ -16,7 +16,8 @@ _MAX_ICD_FILE = 8192  # twice the longest path
 _MAX_LOADER = 4 << 20  # anything larger is a driver that programs link to directly
 
 
-class _Loader(NamedTuple):
+@record
+class _Loader:
     path: str | None
     is_khronos: bool
     folder: str  # compiled in; empty for a library that reads no ICD files

@@ -3,14 +3,13 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
 
 from envdoctor.facts.python import Interpreter, Modules, Package, Packages, is_numerical
 from envdoctor.facts.python_files import Extension, Extensions
 from envdoctor.loader.binaries import Binary, binary_at
+from envdoctor.model.record import record, replace
 from envdoctor.plugin import Host, Version, known, probe
 from envdoctor.probes.python_metadata import (
     headers,
@@ -37,14 +36,16 @@ _TORCH_SYMBOLS = (
 _FIRST_PYTHON_WITHOUT_NUMPY_1 = Version(3, 13)
 
 
-class _Context(NamedTuple):
+@record
+class _Context:
     python: Version
     suffixes: tuple[str, ...]
     has_numpy_2: bool
     torch: str  # its folder
 
 
-class _Read(NamedTuple):
+@record
+class _Read:
     extension: Extension | None = None
     too_large: bool = False
 

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import replace
 
 from envdoctor.facts.python import (
     Framework,
@@ -13,6 +12,7 @@ from envdoctor.facts.python import (
     Packages,
     cuda_of_tag,
 )
+from envdoctor.model.record import replace
 from envdoctor.plugin import Host, Version, probe
 from envdoctor.probes.python_metadata import assigned, required_name
 

@@ -61,6 +61,7 @@ def assigned(text: str, name: str) -> str:
     """The string that Python source gives a name, as a variable or as a key; empty if none."""
     if name not in text:
         return ""
-    ways = rf"""^{name}(?::[^=\n]*)? *=|\(['"]{name}['"],|['"]{name}['"]:"""
-    match = re.search(rf"""(?m)(?:{ways}) *['"]([^'"\n]*)['"]""", text)
-    return match[1] if match else ""
+    # With a NUL in the name's place, one compiled pattern serves every name.
+    ways = r"""^\0(?::[^=\n]*)? *=|\(['"]\0['"],|['"]\0['"]:"""
+    match = re.search(rf"""(?m)(?:{ways}) *['"]([^'"\n]*)['"]""", text.replace(name, "\0"))
+    return match[1].replace("\0", name) if match else ""

@@ -4,7 +4,6 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import partial
 
 from envdoctor.facts.python import (
@@ -17,6 +16,7 @@ from envdoctor.facts.python import (
     normalised,
     project_of,
 )
+from envdoctor.model.record import replace
 from envdoctor.plugin import Host, Target, Unknown, known, probe
 from envdoctor.probes.python_metadata import assigned, headers, required_name, requirements, values
 

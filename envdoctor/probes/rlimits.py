@@ -3,17 +3,18 @@
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from envdoctor.facts.limits import Rlimit, Rlimits
 from envdoctor.facts.system import System
+from envdoctor.model.record import record, replace
 from envdoctor.model.sizes import KIB, MIB
 from envdoctor.plugin import Absent, Host, Target, Unknown, known, probe
 from envdoctor.probes.shell import start_up_files
 
 
-class _Kind(NamedTuple):
+@record
+class _Kind:
     label: str  # in /proc/PID/limits
     item: str  # in limits.conf, and after RLIMIT_
     flag: str  # of ulimit
@@ -104,7 +105,8 @@ def _ulimit_lines(host: Host, target: Target) -> Iterator[tuple[str, int, str]]:
     for path in start_up_files(host, target):
         shown = "~" + path.removeprefix(home) if home and path.startswith(home + "/") else path
         for number, line in _lines(host, path):
-            arguments = line.partition("ulimit ")[2]
+            if not (arguments := line.partition("ulimit ")[2]):
+                continue
             for flag, value in re.findall(r"-[SH]{0,2}([a-z])[SH]? *(\d{1,20})\b", arguments):
                 yield flag, int(value), f"{shown} line {number}"
 

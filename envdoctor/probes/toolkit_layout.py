@@ -181,7 +181,8 @@ def compiler_limits(host: Host, include: str) -> dict[str, Any]:
 
 
 def _maximum(condition: str, major: str, minor: str) -> Version | None:
-    if match := re.search(rf"{major} == (\d+)\)? && +\(?{minor} >(=?) (\d+)", condition):
+    condition = condition.replace(major, "<major>").replace(minor, "<minor>")
+    if match := re.search(r"<major> == (\d+)\)? && +\(?<minor> >(=?) (\d+)", condition):
         return Version(int(match[1]), int(match[3]) - len(match[2]))
-    match = re.search(rf"{major} >(=?) (\d+)", condition)
+    match = re.search(r"<major> >(=?) (\d+)", condition)
     return Version(int(match[2]) - len(match[1])) if match else None

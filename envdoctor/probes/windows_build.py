@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from envdoctor.buildfiles.flags import UNKNOWN
 from envdoctor.facts.build import Build, BuildSetting, Source
@@ -11,6 +10,7 @@ from envdoctor.facts.compilers import Compilers, Tool
 from envdoctor.facts.toolkits import Selector, Toolkit, Toolkits
 from envdoctor.facts.windows import Projects, VisualStudio
 from envdoctor.loader.windows_files import listing
+from envdoctor.model.record import replace
 from envdoctor.plugin import Absent, Host, Target, Version, probe
 from envdoctor.probes import source as portable
 from envdoctor.probes.build import choice

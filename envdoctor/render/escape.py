@@ -2,7 +2,7 @@
 
 import re
 
-_MARKDOWN = re.compile(r"[\\`*\[\]<>|~&$@#]|(?<![^\W_])_|_(?![^\W_])")
+_MARKDOWN = r"[\\`*\[\]<>|~&$@#]|(?<![^\W_])_|_(?![^\W_])"
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;", "@": "&#64;"}
 
 
@@ -15,7 +15,7 @@ def printable(text: str) -> str:
 
 def markdown(text: str) -> str:
     """One line that Markdown shows as it is, in a table too."""
-    return _MARKDOWN.sub(lambda m: _ENTITIES.get(m[0], "\\" + m[0]), printable(text))
+    return re.sub(_MARKDOWN, lambda m: _ENTITIES.get(m[0], "\\" + m[0]), printable(text))
 
 
 def fenced(lines: list[str], language: str = "text") -> list[str]:

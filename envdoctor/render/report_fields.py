@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from envdoctor import __version__
 from envdoctor.facts.blas import SYSTEM, Blas
@@ -27,6 +27,7 @@ from envdoctor.facts.system import System
 from envdoctor.facts.toolkits import Toolkits
 from envdoctor.model.diagnosis import Diagnosis
 from envdoctor.model.fact import Absent, Fact, Unknown, known
+from envdoctor.model.record import record
 from envdoctor.model.sizes import format_size
 from envdoctor.model.snapshot import Snapshot
 
@@ -40,7 +41,8 @@ class _NoAnswer(Exception):
     """Its argument, if any, says why the answer is not known. Without one, there is none."""
 
 
-class Source(NamedTuple):
+@record
+class Source:
     snapshot: Snapshot
     diagnosis: Diagnosis
 
