@@ -40,7 +40,7 @@ class DebugSetting(NamedTuple):
 
 
 def floor(resource: str, *jobs: str | None) -> Floor:
-    table = rows("limits", "floors", Floor, having=resource)
+    table = rows("limits", "floors", Floor, having=f'"{resource}"')
     return next(row for row in table if row.resource == resource and row.job in (*jobs, None))
 
 

@@ -36,7 +36,7 @@ def diagnose(
         target = make_target(host, paths, purpose=purpose, python=python, live=live)
         config = read_config(host, target.source or target.cwd)
         policy = with_policy(config.policy, ignore, require)
-        return judge(examine(host, replace(target, needs=config.needs), policy))
+        return verdict_on(host, replace(target, needs=config.needs), policy)[1]
 
 
 @cache
@@ -53,13 +53,32 @@ def this_machine(progress: Callable[[str], None] = lambda _: None) -> Host:
 
 def examine(host: Host, target: Target, policy: Policy, everything: bool = False) -> Snapshot:
     """Gather the facts that the target's checks need, or all, and try the remedies."""
+    return try_remedies(registry(), host, target, _gather(host, target, policy, everything))
+
+
+def verdict_on(
+    host: Host,
+    target: Target,
+    policy: Policy,
+    everything: bool = False,
+    shown: Callable[[Snapshot], Snapshot] = lambda snapshot: snapshot,
+) -> tuple[Snapshot, Diagnosis]:
+    """Examine, and judge what `shown` leaves. With no remedy to try, the checks run only once."""
+    found = _gather(host, target, policy, everything)
+    diagnosis = judge(snapshot := shown(found))
+    if any(finding.remedies for finding in diagnosis.findings):
+        diagnosis = judge(snapshot := shown(try_remedies(registry(), host, target, found)))
+    return snapshot, diagnosis
+
+
+def _gather(host: Host, target: Target, policy: Policy, everything: bool) -> Snapshot:
     known = registry()
     known.validate_ids([*policy.ignore, *policy.require])
     kinds = known.facts_for(applicable([*known.checks, *known.areas], target))
     if everything:
         kinds += [kind for kind in known.facts.values() if kind in known.probes]
     snapshot = collect(known, host, target, dict.fromkeys([*kinds, ShellSettings]))
-    return try_remedies(known, host, target, replace(snapshot, policy=policy))
+    return replace(snapshot, policy=policy)
 
 
 def judge(snapshot: Snapshot) -> Diagnosis:

@@ -119,4 +119,4 @@ def _examine_for(leads: Sequence[Lead], known: Signatures, python: str | None) -
     needs = Needs(gpus=1 if any(cause.needs_gpu for cause in causes) else None)
     with api.this_machine() as host:
         target = replace(make_target(host, purpose=purpose, python=python), needs=needs)
-        return api.judge(api.examine(host, target, Policy()))
+        return api.verdict_on(host, target, Policy())[1]

@@ -39,7 +39,7 @@ def _examine(request: dict[str, Any]) -> dict[str, Any]:
     policy = Policy(tuple(request["ignore"]), tuple(request["require"]))
     _import_from(tuple(request["sys_path"]))
     with api.this_machine() as host:
-        return packed(api.judge(api.examine(host, target, policy)))
+        return packed(api.verdict_on(host, target, policy)[1])
 
 
 def _import_from(sys_path: tuple[str, ...]) -> None:

@@ -1,13 +1,16 @@
 """`envdoctor.report()`."""
 
 import os
+from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from envdoctor import api
-from envdoctor.api_snapshot import take_snapshot
+from envdoctor.engine.config import read_config
 from envdoctor.engine.evaluate import describe_areas
 from envdoctor.engine.redact import redact as without_names
-from envdoctor.engine.targets import StrPath
+from envdoctor.engine.redact import scrub
+from envdoctor.engine.targets import StrPath, make_target
 from envdoctor.model.diagnosis import Diagnosis
 from envdoctor.model.errors import InputError, suggestion
 from envdoctor.model.record import replace
@@ -34,15 +37,29 @@ def report(
     ValueError, for an unknown template or interpreter.
     """
     chosen = load_template(template)
-    return render_report(judged(take_snapshot(python=python), redact), chosen, "markdown")
+    return render_report(examined(python, (), redact), chosen, "markdown")
+
+
+def examined(python: StrPath | None, paths: Iterable[StrPath], redact: bool) -> Source:
+    """Names go before the checks run, so that the checks' own words are never mistaken for one."""
+    with api.this_machine() as host:
+        target = make_target(host, paths, python=python)
+        config = read_config(host, target.source or target.cwd)
+        target = replace(target, needs=config.needs)
+        shown = partial(without_names if redact else scrub, env=target.env)
+        return _source(*api.verdict_on(host, target, config.policy, True, shown), redact)
 
 
 def judged(snapshot: Snapshot, redact: bool) -> Source:
-    """Names go before the checks run, so that the checks' own words are never mistaken for one."""
+    """As `examined`, for a saved snapshot."""
+    snapshot = without_names(snapshot) if redact else snapshot
+    return _source(snapshot, api.judge(snapshot), redact)
+
+
+def _source(snapshot: Snapshot, diagnosis: Diagnosis, redact: bool) -> Source:
+    diagnosis = _with_every_area(snapshot, diagnosis)
     if not redact:
-        return Source(snapshot, _with_every_area(snapshot))
-    snapshot = without_names(snapshot)
-    diagnosis = _with_every_area(snapshot)
+        return Source(snapshot, diagnosis)
     # Why a plug-in did not load is no part of the snapshot, and may quote a path.
     skipped = (
         replace(each, reason=each.reason.partition(": ")[0])
@@ -53,9 +70,8 @@ def judged(snapshot: Snapshot, redact: bool) -> Source:
     return Source(snapshot, replace(diagnosis, skipped=tuple(skipped)))
 
 
-def _with_every_area(snapshot: Snapshot) -> Diagnosis:
+def _with_every_area(snapshot: Snapshot, diagnosis: Diagnosis) -> Diagnosis:
     """A report on one program still says what machine it is on."""
-    diagnosis = api.judge(snapshot)
     if whole_machine(snapshot.target):
         return diagnosis
     machine = replace(snapshot.target, paths=(), pid=None)

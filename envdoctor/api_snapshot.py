@@ -1,4 +1,4 @@
-"""Takes the snapshot that `snapshot`, `report`, `diff` and `fleet` all start from."""
+"""Takes the snapshot that `snapshot`, `diff` and `fleet` all start from."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

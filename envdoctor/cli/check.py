@@ -77,7 +77,7 @@ def check(
         target = replace(target, needs=with_needs(target.needs, needs, target.cwd))
         api.registry().validate_ids(id.lower() for id in (*ignore, *require))
         policy = with_policy(snapshot.policy, ignore, require, fail_on)
-        snapshot = replace(snapshot, target=target, policy=policy)
+        diagnosis = api.judge(replace(snapshot, target=target, policy=policy))
     else:
         if pid:
             _refuse("--pid", PATH=paths)
@@ -88,14 +88,12 @@ def check(
             )  # fmt: skip
             config = read_config(host, target.source or target.cwd)
             target = replace(target, needs=with_needs(config.needs, needs, target.cwd))
-            snapshot = api.examine(
-                host, target, with_policy(config.policy, ignore, require, fail_on)
-            )
-    diagnosis = api.judge(snapshot)
+            policy = with_policy(config.policy, ignore, require, fail_on)
+            _, diagnosis = api.verdict_on(host, target, policy)
     if purpose == "train" and diagnosis.findings and not saved:
         diagnosis = _on_its_node(diagnosis, form)
     common.show(diagnosis, form, verbose)
-    return diagnosis.exit_status(snapshot.policy.fail_on)
+    return diagnosis.exit_status(policy.fail_on)
 
 
 def _refuse(option: str, **others: object) -> None:

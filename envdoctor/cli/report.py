@@ -5,7 +5,6 @@ from typing import Any
 import click
 
 from envdoctor import api, api_report
-from envdoctor.api_snapshot import take_snapshot
 from envdoctor.cli import common
 from envdoctor.engine.redact import scrub
 from envdoctor.model.errors import InputError
@@ -45,15 +44,14 @@ def report(
     """
     chosen = api_report.load_template(template)
     if not saved:
-        snapshot = take_snapshot(python=python, paths=paths)
+        source = api_report.examined(python, paths, redact=not no_redact)
     elif python or paths:
         raise InputError(f"--from cannot be used with {'--python' if python else 'PATH'}.")
     else:
         from envdoctor.engine.store import read_snapshot
 
         snapshot = read_snapshot(saved, api.registry())
-        snapshot = scrub(snapshot, snapshot.target.env)
-    source = api_report.judged(snapshot, redact=not no_redact)
+        source = api_report.judged(scrub(snapshot, snapshot.target.env), redact=not no_redact)
     common.echo(render_report(source, chosen, form))
     if chosen and form != "json" and source.diagnosis.fails("warning"):
         click.echo("envdoctor: There are problems here. `envdoctor check` shows them.", err=True)

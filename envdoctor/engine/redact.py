@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import Field
 from functools import cache
+from itertools import chain
 from typing import Any, TypeVar
 
 from envdoctor.engine.redact_names import Names
@@ -25,16 +26,21 @@ _OF_A_HOST = ("_ADDR", "_ADDRESS", "_HOST", "_HOSTNAME", "_IP", "_COMM_ID", "_SE
 
 def scrub(value: _T, env: Mapping[str, str]) -> _T:
     """Without secrets. `env` is the examined environment, before the allow-list."""
-    hide = cache(Secrets(env))
-    if all(hide(text) == text for text, _ in texts_in(value)):
-        return value
-    return rewrite(value, lambda text, _: hide(text))
+    return _without_secrets(value, texts_in(value), env)
 
 
-def redact(snapshot: Snapshot) -> Snapshot:
-    """Without names. Facts of absent plug-ins go, as their private fields are not known."""
+def redact(snapshot: Snapshot, env: Mapping[str, str] | None = None) -> Snapshot:
+    """Without names. With `env`, it is scrubbed first, in the same search for texts.
+
+    Facts of absent plug-ins go, as their private fields are not known.
+    """
     snapshot = replace(snapshot, foreign={})
-    names = _names_in(snapshot, texts_in(snapshot))
+    parts = snapshot.target, *snapshot.facts.values(), snapshot.trials
+    held = list(map(texts_in, parts))
+    texts = list(dict.fromkeys(chain(*held, texts_in(snapshot.policy))))
+    if env is not None and (scrubbed := _without_secrets(snapshot, texts, env)) is not snapshot:
+        return redact(scrubbed)
+    names = _names_in(snapshot, texts)
     anywhere = cache(lambda text: text if _is_variable_name(text) else names.replace(text))
 
     def change(text: str, field: "Field[Any] | None") -> str:
@@ -42,7 +48,21 @@ def redact(snapshot: Snapshot) -> Snapshot:
             return names.replace_private(text)
         return anywhere(text)
 
-    return replace(rewrite(snapshot, change), policy=snapshot.policy)
+    changed = {(text, field) for text, field in texts if change(text, field) != text}
+    results: list[Any] = [
+        part if changed.isdisjoint(own) else rewrite(part, change)
+        for part, own in zip(parts, held, strict=True)
+    ]
+    target, *facts, trials = results
+    by_key = dict(zip(snapshot.facts, facts, strict=True))
+    return replace(snapshot, target=target, facts=by_key, trials=trials)
+
+
+def _without_secrets(value: _T, texts: list[tuple[str, Any]], env: Mapping[str, str]) -> _T:
+    hide = cache(Secrets(env))
+    if all(hide(text) == text for text, _ in texts):
+        return value
+    return rewrite(value, lambda text, _: hide(text))
 
 
 def _names_in(snapshot: Snapshot, texts: list[tuple[str, Any]]) -> Names:
