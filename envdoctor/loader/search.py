@@ -46,7 +46,8 @@ class Search:
     def __init__(self, host: Host, abi: Abi, env: Mapping[str, str], cwd: str | None) -> None:
         self._host, self._abi, self._cwd = host, abi, cwd
         self._library_path = env.get("LD_LIBRARY_PATH", "")
-        self._lists: dict[tuple[str, str, str], list[Place]] = {}
+        self._lists: dict[tuple[str, str, str], list[Place]]
+        self._lists = host.memo(("search lists", abi, cwd), dict)
         self.main: Mapped | None = None
 
     def find(self, name: str, by: Mapped | None) -> Outcome:
