@@ -1,6 +1,5 @@
 """Lookups in matrix/limits.toml."""
 
-
 from typing import NamedTuple
 
 from envdoctor.model.record import record

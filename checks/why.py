@@ -1,6 +1,5 @@
 """Words for why a file wins a search, and the changes that would let another win."""
 
-import ntpath
 import posixpath
 from collections.abc import Iterable
 
@@ -14,7 +13,11 @@ _MAX_LISTED = 3
 
 
 def folder_of(path: str) -> str:
-    return ntpath.dirname(path) if "\\" in path else posixpath.dirname(path)
+    if "\\" not in path:
+        return posixpath.dirname(path)
+    import ntpath
+
+    return ntpath.dirname(path)
 
 
 def certainty(image: Image) -> Severity:

@@ -150,10 +150,10 @@ class Elf:
 
     def strings(self, stream: BinaryIO, places: Iterable[int]) -> dict[int, str]:
         """From the string table, by place. Names lie side by side, so one read serves many."""
-        found, start, piece = {}, 0, b""
+        found, table, start, piece = {}, 0, 0, b""
         for at in sorted(places):
             if (end := piece.find(0, at - start)) < 0:
-                table = self.offset_of(self.tags.get(DT_STRTAB, -1))
+                table = table or self.offset_of(self.tags.get(DT_STRTAB, -1))
                 start, piece = at, _through_a_nul(stream, table + at)
                 end = piece.find(0)
             found[at] = piece[at - start : end].decode(*AS_FILE_NAME)

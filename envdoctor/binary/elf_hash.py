@@ -20,18 +20,20 @@ class GnuTable:
         table = elf.offset_of(elf.tags[DT_GNU_HASH])
         self._bucket_count, self._first, words, self._shift = elf.words(stream, table, 4)
         self._bits, self._link = elf.header.bits, elf.layout("I")
-        self._word = elf.layout("Q" if self._bits == 64 else "I")
-        size = words * self._word.size if self._bucket_count else 0
+        size = words * self._bits // 8 if self._bucket_count else 0
         self._filter, self._buckets = read_at(stream, table + 16, size), table + 16 + size
+        self._swap = 0 if elf.header.order == "<" else self._bits // 8 - 1  # of bytes in a word
 
     def may_hold(self, names: Iterable[str]) -> list[str]:
-        bits, size, unpack = self._bits, self._word.size, self._word.unpack_from
-        found = []
-        for name in names if self._filter else ():
+        """A name sets two bits of one word. Their bytes are quicker to get at than the word."""
+        bloom, swap, in_word, found = self._filter, self._swap, self._bits - 1, []
+        size = 8 * len(bloom)
+        for name in names if bloom else ():
             value = _gnu_hash(name)
-            (mask,) = unpack(self._filter, value // bits * size % len(self._filter))
-            if mask >> value % bits & 1 and mask >> (value >> self._shift) % bits & 1:
-                found.append(name)
+            if bloom[(bit := value % size) >> 3 ^ swap] >> (bit & 7) & 1:
+                bit = bit & ~in_word | value >> self._shift & in_word
+                if bloom[bit >> 3 ^ swap] >> (bit & 7) & 1:
+                    found.append(name)
         return found
 
     def candidates(self, stream: BinaryIO, names: Iterable[str]) -> Iterator[tuple[str, int]]:

@@ -3,14 +3,14 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from envdoctor.data import TomlError, parse_toml
 from envdoctor.host import Host
 from envdoctor.model.diagnosis import FAIL_ON
 from envdoctor.model.errors import InputError, suggestion
 from envdoctor.model.fact import Unknown, known
-from envdoctor.model.record import record, replace
+from envdoctor.model.record import replace
 from envdoctor.model.sizes import KIB, parse_size
 from envdoctor.model.target import Needs, Policy
 
@@ -19,8 +19,7 @@ SETTINGS = (*NEEDS, "ignore", "require", "fail_on")
 MAX_CONFIG = 1 << 20
 
 
-@record
-class Config:
+class Config(NamedTuple):
     needs: Needs = Needs()
     policy: Policy = Policy()
 

@@ -21,6 +21,7 @@ from envdoctor.model.variables import is_allowed
 
 _T = TypeVar("_T")
 _PRODUCT_FIELDS = ("distribution", "distribution_id", "cpu", "machine")
+_NAMING_FIELDS = {*_PRODUCT_FIELDS, "name"}
 _OF_A_HOST = ("_ADDR", "_ADDRESS", "_HOST", "_HOSTNAME", "_IP", "_COMM_ID", "_SERVER", "_ENDPOINT")
 
 
@@ -90,7 +91,7 @@ def _vocabulary(texts: list[tuple[str, Any]]) -> set[str]:
     """A host may be named after its GPU, and a user after a package: those names must stay."""
     words = set()
     for text, field in texts:
-        if not field or field.metadata.get("private"):
+        if not field or field.name not in _NAMING_FIELDS or field.metadata.get("private"):
             continue
         if field.name in _PRODUCT_FIELDS or (field.name == "name" and _is_device(text)):
             words.update(re.findall(r"[^\W_]+", text.lower()))

@@ -201,10 +201,10 @@ def _metadata_folders() -> Iterator[str]:
         with suppress(OSError):
             for name in sorted(os.listdir(entry)):
                 if name.endswith((".dist-info", ".egg-info")):
-                    yield os.path.join(entry, name)
+                    yield f"{entry}{os.sep}{name}"
 
 
 def _names_a_plugin(folder: str) -> bool:
-    with suppress(OSError), open(os.path.join(folder, "entry_points.txt"), "rb") as file:
+    with suppress(OSError), open(os.path.join(folder, "entry_points.txt"), "rb", 0) as file:
         return ENTRY_POINT.encode() in file.read()
     return False

@@ -102,5 +102,7 @@ def _free_fields(kind: Any) -> list["Field[Any]"]:
 
 
 def _is_fixed(hint: Any) -> bool:
+    if type(hint) is type:
+        return False
     members = getattr(hint, "__args__", ())
     return getattr(hint, "__origin__", None) is Literal or any(map(_is_fixed, members))

@@ -1,6 +1,5 @@
 """The mount table, as a process sees it."""
 
-
 from envdoctor.host.machine import Host
 from envdoctor.host.stalls import unescaped
 from envdoctor.model.record import record

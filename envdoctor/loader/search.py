@@ -4,6 +4,7 @@ import os
 import re
 import stat
 from collections.abc import Iterator, Mapping
+from functools import cache, partial
 from typing import NamedTuple
 
 from envdoctor.binary.elf import DF_1_NODEFLIB, DF_1_PIE, ET_DYN
@@ -48,13 +49,15 @@ class Search:
         self._library_path = env.get("LD_LIBRARY_PATH", "")
         self._lists: dict[tuple[str, str, str], list[Place]]
         self._lists = host.memo(("search lists", abi, cwd), dict)
+        self._listing = cache(partial(listing, host))
         self.main: Mapped | None = None
 
     def find(self, name: str, by: Mapped | None) -> Outcome:
         """The winner, and every other file of that name on the search."""
         winner: tuple[Place, Binary | None, str | None] | None = None
         others: dict[str, Copy] = {}
-        for place in self._candidates(name, by):
+        cached = self._cache_entries(name)
+        for place in self._candidates(name, by, cached):
             binary = binary_at(self._host, place.path)
             passed_over = self._passed_over(place, binary)
             if winner is None and not passed_over and not isinstance(binary, Absent):
@@ -65,7 +68,7 @@ class Search:
             elif winner and isinstance(binary, Binary) and binary is not winner[1]:
                 others.setdefault(binary.real, Copy(place.path, "shadowed", place.rule))
         found, file, damage = winner or (None, None, None)
-        for entry in self._cache_entries(name)[1:] if found else ():
+        for entry in cached[1:] if found else ():
             binary = binary_at(self._host, entry.path)
             if isinstance(binary, Binary) and binary is not file:
                 others.setdefault(binary.real, Copy(entry.path, "shadowed", "ld.so.cache"))
@@ -93,7 +96,9 @@ class Search:
         stepped_out_of = f"{text}/".rpartition("/../")[0] or "/"
         return self._host.realpath(text) if self._host.is_dir(stepped_out_of) else None
 
-    def _candidates(self, name: str, by: Mapped | None) -> Iterator[Place]:
+    def _candidates(
+        self, name: str, by: Mapped | None, cached: list[CacheEntry]
+    ) -> Iterator[Place]:
         if "/" in name:
             folder, file = os.path.split(name)
             if expanded := self.expand(folder, by.origin if by else ""):
@@ -101,7 +106,7 @@ class Search:
             return
         for places in self._before_cache(by):
             yield from self._holding(name, places)
-        yield from self._cached(name, by)
+        yield from self._cached(cached, by)
         yield from self._holding(name, self._after_cache(by))
 
     def _before_cache(self, by: Mapped | None) -> Iterator[list[Place]]:
@@ -146,9 +151,9 @@ class Search:
 
     def _holding(self, name: str, places: list[Place]) -> Iterator[Place]:
         for place in places:
-            names = listing(self._host, place.path)
+            names = self._listing(place.path)
             if names is None or name in names or not (names or place.entry.startswith(_ABSOLUTE)):
-                yield (file := place._replace(path=os.path.join(place.path, name)))
+                yield (file := Place(os.path.join(place.path, name), place.rule, place.entry))
                 if isinstance(binary_at(self._host, file.path), Absent) and self._obstacle(file):
                     return
 
@@ -175,9 +180,9 @@ class Search:
         ]
         return sorted(fitting, key=lambda each: order.index(each.hwcaps))
 
-    def _cached(self, name: str, by: Mapped | None) -> Iterator[Place]:
+    def _cached(self, entries: list[CacheEntry], by: Mapped | None) -> Iterator[Place]:
         """The best entry only: if its file is gone, ld.so does not try the next."""
-        for entry in self._cache_entries(name)[:1]:
+        for entry in entries[:1]:
             folder = os.path.dirname(entry.path)
             if folder in self._abi.default_folders:
                 yield from () if _shuns_defaults(by) else (Place(entry.path, "ld.so.cache"),)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 
 from envdoctor.binary.elf_symbols import DT_VERSYM, Import, imports
 from envdoctor.facts.images import Unresolved, family
@@ -25,18 +26,15 @@ def unresolved(
     bindings: list[Binding], providers: Mapping[str, Mapped], system: Sequence[str]
 ) -> Iterator[Unresolved]:
     """`providers` has each loaded file under its names; `system` lists the default folders."""
-    whole: dict[int, bool] = {}  # many bindings share a scope
+    elves = {each: each.binary.elf for each in providers.values() if each.binary.elf}
+    # What a library that is not there would have defined is not known.
+    lacking = {each for each, elf in elves.items() if not providers.keys() >= set(elf.needed)}
     for binding in bindings:
-        elf = binding.file.binary.elf
-        if elf is None:
+        if binding.file.binary.elf is None:
             continue
         versions = list(_missing_versions(binding, providers))
         yield from versions
-        # What a library that is not there would have defined is not known.
-        if id(binding.scope) not in whole:
-            files = (each.binary.elf for each in binding.scope if each.binary.elf)
-            whole[id(binding.scope)] = all(name in providers for e in files for name in e.needed)
-        if not versions and whole[id(binding.scope)]:
+        if not versions and lacking.isdisjoint(binding.scope):
             yield from _missing_symbols(binding, providers, system)
 
 
@@ -106,12 +104,12 @@ def _in_doubt(file: Mapped, direct: list[Mapped], system: Sequence[str]) -> list
     realms = {_realm(each, system) for each in direct}
     if realm == "system" and realms <= {"system"}:
         return []
-    wheel = _wheel(file)
-    trusted = [e for e in direct if _is_runtime(e.path) or (wheel and _wheel(e) == wheel)]
+    wheel = _wheel(file.path)
+    trusted = [e for e in direct if _is_runtime(e.path) or (wheel and _wheel(e.path) == wheel)]
     if wheel and len(trusted) == len(direct):
         return []
     needs = file.binary.version_needs
-    files = {n.file for n in needs.values() if _is_runtime(n.file)}
+    files = set(filter(_is_runtime, {need.file for need in needs.values()}))
     files |= {e.binary.elf.soname or "" for e in trusted if wheel and e.binary.elf}
     packaged = realm == "wheels" and None not in realms
     prefixes = (b"_Z", b"Py", b"_Py") if packaged else ()
@@ -121,9 +119,10 @@ def _in_doubt(file: Mapped, direct: list[Mapped], system: Sequence[str]) -> list
     return wanted
 
 
-def _wheel(file: Mapped) -> str | None:
+@lru_cache(maxsize=1 << 10)
+def _wheel(path: str) -> str | None:
     """The folder of a framework or of cuDNN. Other folders may hold files of several wheels."""
-    match = _ONE_WHEEL.match(file.path)
+    match = _ONE_WHEEL.match(path)
     return match[0] if match else None
 
 
@@ -142,10 +141,10 @@ def _not_defined_by(candidate: Mapped, wanted: list[Import]) -> list[Import]:
             or each.version_index <= 1
             or candidate.binary.versions.get(each.version_index, symbol.need.name)
             == symbol.need.name
-            for each in exported.get(symbol.name, ())
+            for each in exported[symbol.name]
         )
 
-    return [symbol for symbol in wanted if not is_defined(symbol)]
+    return [symbol for symbol in wanted if symbol.name not in exported or not is_defined(symbol)]
 
 
 def _likeliest(symbol: Import, direct: list[Mapped]) -> Mapped | None:
@@ -158,6 +157,7 @@ def _likeliest(symbol: Import, direct: list[Mapped]) -> Mapped | None:
     return others[0] if len(others) == 1 else None
 
 
+@lru_cache(maxsize=1 << 10)
 def _is_runtime(path: str) -> bool:
     return (name := family(path)) in _STRICTLY_VERSIONED or name.startswith("ld-")
 

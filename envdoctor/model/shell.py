@@ -1,7 +1,6 @@
 """Commands that we suggest. Whatever a path holds, it stays one word."""
 
 import re
-import shlex
 
 
 class Command(str):
@@ -13,6 +12,8 @@ class Command(str):
 def quote(word: str) -> str:
     """Quote for a POSIX shell. Control codes are spelled out, so the result is safe to print."""
     if word.isprintable():
+        import shlex  # a healthy run suggests no command
+
         return shlex.quote(word)
     raw = word.encode("utf-8", "surrogateescape")
     spelled = (chr(b) if 32 <= b < 127 and b not in b"\\'" else f"\\x{b:02x}" for b in raw)
