@@ -85,7 +85,8 @@ def torch_python(tmp_path):
     (site,) = venv.glob("lib/*/site-packages")
     write(site / "stock.pth", f"{stock}\n")
     for name in os.listdir(ours := sysconfig.get_path("purelib")):
-        if name.startswith(("distro", "psutil", "pynvml", "packaging", "webencodings", "tomli")):
+        wanted = ("distro", "psutil", "pynvml", "packaging", "webencodings", "tomli")
+        if name.startswith(wanted) or "__mypyc." in name:  # tomli's compiled part
             if not name.endswith("-info") and not (stock / name).exists():
                 (site / name).symlink_to(os.path.join(ours, name))
     return venv / "bin/python"

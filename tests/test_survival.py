@@ -219,7 +219,8 @@ def public():
         shutil.copytree(CHECKOUT / "checks", folder / "envdoctor_checks")
         toml = ["tomli"] if sys.version_info < (3, 11) else []
         for package in ("envdoctor", "click", "distro", "packaging", "psutil", *toml):
-            shutil.copytree(import_module(package).__path__[0], folder / package)
+            compiled = shutil.ignore_patterns("*.so") if package == "tomli" else None
+            shutil.copytree(import_module(package).__path__[0], folder / package, ignore=compiled)
         subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
         start = f"import sys; sys.path.append({name!r}); import envdoctor.cli.main as m; m.main()"
         yield folder, become, [python, "-I", "-c", start]

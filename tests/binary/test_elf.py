@@ -1,14 +1,19 @@
 import io
 import random
+import struct
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 from elftools.elf.elffile import ELFFile
+from elftools.elf.hash import GNUHashTable
+from elftools.elf.structs import ELFStructs
 from support.build import executable, library
 from support.parts import system_library
 
 from envdoctor.binary import elf_symbols
-from envdoctor.binary.elf import Elf
+from envdoctor.binary.elf import Elf, Header
+from envdoctor.binary.elf_hash import DT_GNU_HASH, GnuTable
 from envdoctor.binary.ldcache import read_cache
 from envdoctor.binary.reading import Malformed
 
@@ -125,3 +130,42 @@ def test_imports_are_whole_wherever_their_names_lie_and_only_trusted_ones_are_le
         assert {each.name for each in elf_symbols.imports(elf, stream)} == names
         doubted = elf_symbols.imports(elf, stream, trusted_prefixes=(b"_Z",))
         assert {each.name for each in doubted} == {name for name in names if name[0] == "f"}
+
+
+def test_version_tables_longer_than_a_page_are_read_whole(tmp_path):
+    numbers = range(400)
+    script = tmp_path / "versions"
+    script.write_text("".join(f"V_{n} {{ global: f{n}; }};" for n in numbers))
+    code = "".join(f"void f{n}(void) {{}}" for n in numbers)
+    provider = library(tmp_path / "libmany.so", code, f"-Wl,--version-script={script}")
+    calls = "".join(f"void f{n}(void); void g{n}(void) {{ f{n}(); }}" for n in numbers)
+    user = library(tmp_path / "libuser.so", calls, provider)
+
+    with open(provider, "rb") as stream:
+        defined = elf_symbols.version_definitions(Elf(stream), stream)
+    with open(user, "rb") as stream:
+        wanted = {each.name: each.need.name for each in elf_symbols.imports(Elf(stream), stream)}
+
+    assert list(defined.values()) == ["libmany.so", *(f"V_{n}" for n in numbers)]
+    assert wanted == {f"f{n}": f"V_{n}" for n in numbers}
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("bits", [32, 64])
+def test_the_bloom_filter_agrees_with_pyelftools_for_each_word_size_and_order(bits, order):
+    chance = random.Random(bits)
+    words = [chance.getrandbits(bits) for _ in range(8)]
+    table = struct.pack(f"{order}4I8{'I' if bits == 32 else 'Q'}2I", 1, 1, 8, 9, *words, 0, 0)
+    stream, structs = io.BytesIO(table), ELFStructs(order == "<", bits)
+    structs.create_basic_structs()
+    structs.create_advanced_structs()
+    oracle = GNUHashTable(SimpleNamespace(structs=structs, stream=stream, elfclass=bits), 0, None)
+    elf = Elf.__new__(Elf)  # no linker here writes the other byte order
+    elf.header, elf.tags = Header(bits, order, 3, 0), {DT_GNU_HASH: 0}
+    elf.offset_of = lambda address: address
+    names = [f"name{chance.getrandbits(40)}" for _ in range(400)]
+
+    held = GnuTable(elf, stream).may_hold(names)
+
+    assert 0 < len(held) < len(names)
+    assert held == [name for name in names if oracle._matches_bloom(oracle.gnu_hash(name))]

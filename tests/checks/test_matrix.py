@@ -165,3 +165,9 @@ def test_tables_agree_with_each_other(m):
         assert re.compile(card.pattern) and m.architectures.architecture(card.capability)
     assert all(m.errors.cuda_error(old.now) for old in m.rows("errors", "old_cuda"))
     assert all(m.known_bad.known_bad(row.id) == row for row in m.rows("known_bad", "mixes"))
+
+
+def test_each_cudnn_row_keeps_to_one_major_and_is_found(m):
+    for row in m.rows("cudnn", "releases"):
+        assert row.first.major == row.last.major
+        assert m.cudnn.cudnn_release(row.first) == row

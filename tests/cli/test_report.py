@@ -230,3 +230,13 @@ def test_a_framework_by_another_name_gets_the_nearest(placeholder):
     with pytest.raises(ValueError, match=r"no framework 'pytorch'\. Did you mean torch\?"):
         parse_template(f"{{{placeholder}:pytorch}}", "t")
     assert parse_template(f"{{{placeholder}:Torch}} {{cuda}}", "t").lines
+
+
+@pytest.mark.parametrize("options", [(), ("--no-redact",)])
+def test_a_fix_in_a_report_has_been_tried(options, tmp_path):
+    env = {"LD_PRELOAD": tmp_path / "libgone.so"}
+
+    done = doctor("report", "--format", "json", *options, env=env)
+
+    (fix,) = [f["fix"] for f in json.loads(done.stdout)["findings"] if "libgone" in f["subject"]]
+    assert "unset LD_PRELOAD" in fix and "This may help" not in fix[0]

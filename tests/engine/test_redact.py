@@ -1,6 +1,7 @@
 import base64
 import json
 import random
+import re
 import string
 from dataclasses import dataclass, field, replace
 
@@ -185,3 +186,25 @@ def test_a_plugins_private_field_goes_from_every_text_and_its_unread_facts_go_wh
 
     assert after.get(Board) == Board("PRIVATE", "/var/log/PRIVATE.txt")
     assert after.foreign == {}
+
+
+@pytest.mark.parametrize(
+    "start",
+    """ghp_ gho_ ghu_ ghs_ ghr_ hf_ npm_ github_pat_ sk_live_ rk_live_ sk_test_ rk_test_ glpat- sk-
+    xoxb- nvapi- pypi- AKIA ASIA AIza ya29.""".split(),
+)
+def test_a_token_that_does_not_look_random_is_known_by_its_issuer(start):
+    body = "A" * (16 if start.isupper() else 30)
+
+    assert body not in scrub(f"/data/{start}{body}/lib", {})
+    assert body in scrub(f"/data/zz_{body}/lib", {})
+
+
+@pytest.mark.parametrize("value", ["/opt/lib", "/home/mkowalski/tangerine-dream/lib"])
+def test_to_scrub_while_redacting_is_to_do_one_after_the_other(value):
+    snapshot, env = node("rack7-gpu03", env={"CUDA_X": value}), {"A_TOKEN": "tangerine-dream"}
+
+    together = redact(snapshot, env)
+
+    assert together == redact(scrub(snapshot, env))
+    assert not {"tangerine", "mkowalski", "rack7"} & set(re.split(r"\W", repr(together)))
