@@ -14,6 +14,7 @@ DT_VERSYM, DT_RELACOUNT = 0x6FFFFFF0, 0x6FFFFFF9
 DT_VERDEF, DT_VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
 _COPY_RELOCATION = {X86_64: 5, AARCH64: 1024}
 _WEAK, _DATA = 2, (1, 6)  # a binding; the types OBJECT and TLS
+_UNVERSIONED = {0, 1}  # version indices
 _MAX_VERSIONS = 4096
 _MAX_IMPORTS = 1 << 17
 _PAGE, _MAX_PREFIX = 1 << 12, 1 << 7
@@ -107,11 +108,10 @@ def imports(
     versions = _version_indices(elf, stream, 0, count)
     trusted = {index for index, need in needs.items() if need.file in trusted_files}
     # torch has ten thousand, so the few that matter are picked before any is looked at closely.
-    chosen = [i for i, version in enumerate(versions) if version > 1 and version not in trusted]
-    plain = [index for index, version in enumerate(versions) if version <= 1]
+    chosen = _having(versions, set(versions) - trusted - _UNVERSIONED)
+    plain = _having(versions, _UNVERSIONED)
     if trusted_prefixes:
-        places = elf.layout(f"I{layout.size - 4}x").iter_unpack(raw)
-        plain = _named_otherwise(elf, stream, trusted_prefixes, plain, [at for (at,) in places])
+        plain = _named_otherwise(elf, stream, trusted_prefixes, plain, _name_places(elf, raw))
     picked = [
         (layout.unpack_from(raw, index * layout.size), versions[index], False)
         for index in sorted(chosen + plain)
@@ -128,6 +128,16 @@ def imports(
             wanted.append((at, needs.get(version & 0x7FFF), info & 0xF in _DATA))
     names = elf.strings(stream, [at for at, _, _ in wanted])
     return [Import(names[at], need, is_data) for at, need, is_data in wanted]
+
+
+def _having(versions: tuple[int, ...], wanted: set[int]) -> list[int]:
+    return [index for index, version in enumerate(versions) if version in wanted] if wanted else []
+
+
+def _name_places(elf: Elf, symbols: bytes) -> list[int]:
+    """The first word of each symbol."""
+    words = memoryview(symbols).cast("I")[:: _symbol_layout(elf).size // 4]
+    return list(struct.unpack(f"{elf.header.order}{len(words)}I", words.tobytes()))
 
 
 def _named_otherwise(

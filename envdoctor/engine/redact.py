@@ -60,7 +60,7 @@ def redact(snapshot: Snapshot, env: Mapping[str, str] | None = None) -> Snapshot
 
 
 def _without_secrets(value: _T, texts: list[tuple[str, Any]], env: Mapping[str, str]) -> _T:
-    hide = cache(Secrets(env))
+    hide = cache(Secrets(env, (text for text, _ in texts)))
     if all(hide(text) == text for text, _ in texts):
         return value
     return rewrite(value, lambda text, _: hide(text))

@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 HIDDEN = "REDACTED"
 _SHORTEST = 8  # a shorter value of a secret variable would match innocent text
@@ -25,7 +25,7 @@ _IN_CONTEXT = (
      r"(?i)(?:bearer|authorization:\s?\w+) (?P<secret>[\w.~+/=-]{8,})"),
     (("private key",), r"(?s)(?P<secret>-----BEGIN [A-Z ]{0,24}PRIVATE KEY-----.*)"),
 )  # fmt: skip
-_ANY_CLUE = re.compile("|".join({re.escape(clue) for clues, _ in _IN_CONTEXT for clue in clues}))
+_CLUES = {clue for clues, _ in _IN_CONTEXT for clue in clues}
 _ISSUED = (
     r"(?<![A-Za-z0-9])(?:(?:gh[pousr]|hf|npm|github_pat|[sr]k_live|[sr]k_test)_(?=\w{0,99}[A-Z0-9])\w{16,}"
     r"|(?:hf|gh[pousr])_[a-z]{30,}"
@@ -44,9 +44,11 @@ _STORES = ("/nix/store/", "/gnu/store/")
 
 
 class Secrets:
-    """Call it on a text. `env` is the whole environment, whose secrets may turn up anywhere."""
+    """Call it on each of `texts`. `env` is the whole environment: its secrets may be anywhere."""
 
-    def __init__(self, env: Mapping[str, str]) -> None:
+    def __init__(self, env: Mapping[str, str], texts: Iterable[str]) -> None:
+        together = "\n".join(texts).lower()  # one look at them all rules out most clues
+        self._clues = [clue for clue in _CLUES if clue in together]
         values = {
             value
             for name, value in env.items()
@@ -62,7 +64,7 @@ class Secrets:
         for value in self._values:
             text = text.replace(value, HIDDEN)
         lower = text.lower()
-        for clues, pattern in _IN_CONTEXT if _ANY_CLUE.search(lower) else ():
+        for clues, pattern in _IN_CONTEXT if any(map(lower.__contains__, self._clues)) else ():
             if any(clue in lower for clue in clues):
                 text = re.sub(pattern, _hide_group, text)
         if len(text) < 20:

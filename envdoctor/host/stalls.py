@@ -20,32 +20,40 @@ POLL_SECONDS = 0.2
 _T = TypeVar("_T")
 
 
+class _Slot:
+    """Where a value is kept once it is computed."""
+
+    value: Any
+    filled = False
+    filler: int | None = None  # the thread that is computing it
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+
+
 class PatientFiles(Files):
     def __init__(self, root: str | os.PathLike[str], deadline: float) -> None:
         super().__init__(root)
         self.deadline = deadline  # for one child, in seconds; one file gets half of it
         self.stalled: list[str] = []  # the mounts, or failing that the paths
         self._reading: dict[int | None, tuple[str, float]] = {}
-        self._memo: dict[Hashable, Any] = {}
-        self._locks: dict[Hashable, threading.RLock] = {}
-        self._computing: dict[Hashable, int] = {}
+        self._memo: dict[Hashable, _Slot] = {}
 
     def memo(self, key: Hashable, compute: Callable[[], _T]) -> _T:
         """Compute once for this host. The key must hold all else that the value depends on."""
-        if key not in self._memo:
-            # The lock is looked up afresh, because that of an abandoned thread is dropped.
-            while not (lock := self._locks.setdefault(key, threading.RLock())).acquire(
-                timeout=POLL_SECONDS
-            ):
+        slot = self._memo.get(key) or self._memo.setdefault(key, _Slot())
+        if not slot.filled:
+            # The lock is looked up afresh, because that of an abandoned thread is replaced.
+            while not (lock := slot.lock).acquire(True, POLL_SECONDS):
                 continue
             try:
-                if key not in self._memo:
-                    self._computing[key] = threading.get_ident()
-                    self._memo[key] = compute()
+                if not slot.filled:
+                    slot.filler = threading.get_ident()
+                    slot.value, slot.filled = compute(), True
             finally:
-                self._computing.pop(key, None)
+                slot.filler = None
                 lock.release()
-        value: _T = self._memo[key]
+        value: _T = slot.value
         return value
 
     def patiently(self, work: Callable[[], _T]) -> _T:
@@ -80,9 +88,9 @@ class PatientFiles(Files):
         place = self._where_it_stops(path)
         if not self._stalled_above(place):
             self.stalled.append(self._mount_of(place) or place)
-        for key, owner in list(self._computing.items()):
-            if owner == thread.ident:
-                self._locks.pop(key, None)
+        for slot in list(self._memo.values()):
+            if slot.filler == thread.ident:
+                slot.lock = threading.RLock()
         return True
 
     def stall_behind(self, path: str) -> str | None:

@@ -4,6 +4,7 @@ import os
 import re
 import struct
 from collections.abc import Iterator
+from functools import partial
 from typing import BinaryIO, NamedTuple
 
 from envdoctor.binary.elf import DF_STATIC_TLS, PT_NOTE, PT_TLS, X86_64, Elf, Segment
@@ -90,7 +91,7 @@ def _cudnn_beside(host: Host, binary: Binary, named: Version | None) -> Version 
         for kind in ("cudnn_graph", "cudnn_ops_infer"):
             path = f"{os.path.dirname(binary.real)}/lib{kind}.so.{named.major}"
             if sibling := known(binary_at(host, path), None):
-                return _cudnn_version(sibling, kind)
+                return host.memo(("cudnn", sibling), partial(_cudnn_version, sibling, kind))
     return None
 
 

@@ -1,6 +1,7 @@
 """The names of NVIDIA's libraries, and where its wheels put them."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from envdoctor.data import read_toml
 from envdoctor.host import Host
@@ -10,6 +11,7 @@ from envdoctor.model.version import Version
 _NAMED_LIKE = {"cublasLt": "cublas", "nvJitLink": "cudart"}
 
 
+@cache
 def soname(library: str, cuda: Version | None, cudnn: Version | None) -> str | None:
     """What a build for these releases asks for; None if that is not known."""
     if library.startswith("lib"):

@@ -121,11 +121,14 @@ def test_damaged_caches_raise_only_malformed(cache):
     assert 0 < refused < 1000
 
 
-def test_imports_are_whole_wherever_their_names_lie_and_only_trusted_ones_are_left_out(tmp_path):
+@pytest.mark.parametrize("flags", [(), ("-m32", "-nostdlib")], ids=["64-bit", "32-bit"])
+def test_imports_are_whole_wherever_their_names_lie_and_only_trusted_ones_are_left_out(
+    flags, tmp_path
+):
     rng = random.Random(3)
     names = {rng.choice(["_Z", "f"]) + str(n) + "x" * rng.randrange(700) for n in range(200)}
     code = "".join(f"void {name}(void); void *use{name} = {name};" for name in sorted(names))
-    with library(tmp_path / "libx.so", code).open("rb") as stream:
+    with library(tmp_path / "libx.so", code, *flags).open("rb") as stream:
         elf = Elf(stream)
         assert {each.name for each in elf_symbols.imports(elf, stream)} == names
         doubted = elf_symbols.imports(elf, stream, trusted_prefixes=(b"_Z",))
