@@ -5,6 +5,7 @@ python tests/fuzz.py elf -max_total_time=120
 
 import sys
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
 import atheris
@@ -17,6 +18,9 @@ with atheris.instrument_imports(include=["envdoctor", "envdoctor_checks"]):
     from envdoctor import api
 
     api.registry()
+    # What a run imports only when it needs it would not steer the fuzzer.
+    import_module("envdoctor.buildfiles.tree")
+    import_module("envdoctor.loader.elsewhere")
 
 
 def main(name=None, *options):

@@ -20,7 +20,10 @@ from envdoctor.model.fact import Unknown
 from envdoctor.model.target import Target
 from envdoctor.probes.shell import shell_settings
 
-ROUNDS = {"elf": 40, "build": 40, "snapshot": 40, "log": 100, "paste": 100, "template": 100}
+ROUNDS = {
+    "elf": 40, "build": 40, "build-text": 200, "snapshot": 40, "log": 100, "paste": 100,
+    "template": 100,
+}  # fmt: skip
 PIECES = (BAIT.encode(), CODES.encode(), b"\xff" * 8, bytes(8), b"9" * 5000, "²".encode(), b"$(")
 
 

@@ -12,10 +12,11 @@ import shutil
 import struct
 import subprocess
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from envdoctor import api, api_explain, api_report
-from envdoctor.binary import pe
+from envdoctor.binary import elf_symbols, pe
 from envdoctor.binary.elf import Elf
 from envdoctor.binary.fatbin import read_fatbins
 from envdoctor.binary.ldcache import read_cache
@@ -29,6 +30,7 @@ from envdoctor.model.errors import InputError
 from envdoctor.model.shell import Command
 from envdoctor.model.target import Policy, Target
 from envdoctor.probes.shell import shell_settings
+from envdoctor.probes.source import source
 from envdoctor.render.diff import diff_markdown, diff_text
 from envdoctor.render.json import render_json
 from envdoctor.render.markdown import render_markdown
@@ -108,6 +110,27 @@ class ElfFile:
         target = Target({}, paths=("/stranger/app", "/stranger/libcudnn.so.9"), cwd="/")
         with _Stranger(self.root, self.answers) as host:
             assert_safe(api.judge(api.examine(host, target, Policy())))
+
+
+class ElfTables(ElfFile):
+    """The parser alone, which leaves time for far more inputs."""
+
+    def __call__(self, data):
+        stream = io.BytesIO(data)
+        try:
+            elf = Elf(stream)
+        except Malformed:
+            return
+        for reader in (
+            elf_symbols.imports,
+            elf_symbols.mentioned,
+            elf_symbols.version_definitions,
+            partial(elf_symbols.imports, trusted_files={"libc.so.6"}, trusted_prefixes=(b"_Z",)),
+            partial(elf_symbols.definitions, names=["cudnnGetVersion", "absent"]),
+            lambda elf, stream: [elf.notes(stream, *s) for s in elf.sections(stream).values()],
+        ):
+            with suppress(Malformed):
+                reader(elf, stream)
 
 
 class PeFile:
@@ -277,9 +300,20 @@ class BuildFile:
         (path := self.machine.at(f"/src/{name}")).write_bytes(data[1:])
         try:
             with _Stranger(self.machine.root, self.answers) as host:
-                assert_safe(api.judge(api.examine(host, self.machine.target(), Policy())))
+                self.examine(host)
         finally:
             path.unlink()
+
+    def examine(self, host):
+        assert_safe(api.judge(api.examine(host, self.machine.target(), Policy())))
+
+
+class BuildText(BuildFile):
+    """The readers alone, without the checks."""
+
+    def examine(self, host):
+        source(host, self.machine.target())
+        assert not self.answers, "a reader started a program"
 
 
 class StartUpFile:
@@ -295,4 +329,5 @@ class StartUpFile:
 TARGETS = {
     "elf": ElfFile, "pe": PeFile, "fatbin": Fatbin, "ldcache": LdCache, "paste": Paste, "log": Log,
     "snapshot": SnapshotFile, "template": TemplateFile, "build": BuildFile, "shell": StartUpFile,
+    "elf-tables": ElfTables, "build-text": BuildText,
 }  # fmt: skip
