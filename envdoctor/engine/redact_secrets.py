@@ -12,17 +12,26 @@ _SECRET_VARIABLE = re.compile(
 )
 _NAMED = r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|secret)[_-]?key)"
 _NAMES = ("token", "secret", "passw", "passp", "credential", "key")  # one is in each of those
-_VALUE = r"""(?P<secret>"[^"]+"|'[^']+'|[^\s&;'"]+)"""
+_VALUE = (
+    r"""(?P<secret>(?P<escaped>\\{1,7}["']).{1,256}?(?P=escaped)"""  # -DNAME=\"a b\"
+    r"""|"(?:\\.|[^"\\])+"|"[^"]+"|'[^']+'|["']?(?:\\.|[^\s&;'"])+)"""
+)
+_OPTION = rf"(?:--[\w-]{{0,24}}|(?<![\w-])-){_NAMED}"
+_GAP = r"(?:,|(?:\s|\\\r?\n)+)(?!-|\\\r?\n)"  # before an option's value; a comma is -Wl's
+_HOST = r"[A-Za-z][\w-]*\.[A-Za-z]|(?:\d{1,3}\.){3}\d"
 # Each is tried only on text that holds one of its clues, so most are never compiled.
 _IN_CONTEXT = (
     (("://",), r"(?<=://)(?P<secret>[^\s/]+|[^\s/:@]+:(?!\d+/)[^\s@:]{1,256})@"),
+    (("@",), rf"(?<![\w:/.-])[\w.-]+:(?P<secret>[^\s:@/]+)@(?={_HOST})"),
+    (("-u ", "--user"), r"(?<![\w-])(?:-u|--user)[ =]+['\"]?[A-Za-z][\w.@-]+:(?!/)" + _VALUE),
     (("/t/",), r"://[^\s/]{1,256}/t/(?P<secret>[\w-]{8,})(?=/)"),
     (("?",), rf"(?i)[?&][\w-]{{0,24}}(?:sig|signature|key|auth|code|pwd)={_VALUE}"),
     (_NAMES, rf"""(?i){_NAMED}(?:[_-](?:id|key))?(?:["']?\s?=\s?|["']?: |["']:){_VALUE}"""),
-    (_NAMES, rf"(?i)--[\w-]{{0,24}}{_NAMED} (?!-){_VALUE}"),
+    (_NAMES, rf"(?i){_OPTION}{_GAP}{_VALUE}"),
     (("pass=", "pwd=", "auth=", "_key="), rf"(?i)(?:(?<![a-z])(?:pass|pwd|auth)|_key)={_VALUE}"),
     (("bearer ", "authorization"),
      r"(?i)(?:bearer|authorization:\s?\w+) (?P<secret>[\w.~+/=-]{8,})"),
+    (("authorization",), rf"(?i)authorization:\s*(?:basic|bearer|token)\s+{_VALUE}"),
     (("private key",), r"(?s)(?P<secret>-----BEGIN [A-Z ]{0,24}PRIVATE KEY-----.*)"),
 )  # fmt: skip
 _CLUES = {clue for clues, _ in _IN_CONTEXT for clue in clues}

@@ -22,7 +22,9 @@ _PREFIXES = """
 """
 NAMES = frozenset(_NAMES.split())
 PREFIXES = tuple(_PREFIXES.split())
-_SECRET_NAME = re.compile(r"SECRET|TOKEN|PASSW|CREDENTIAL|AUTH|ACCESS|COOKIE|(?:^|_)API|KEY")
+_SECRET_NAME = re.compile(
+    r"SECRET|TOKEN|PASSW|PASSPHRASE|CREDENTIAL|AUTH|ACCESS|COOKIE|(?:^|_)API|KEY|_(?:PASS|PWD|PAT)$"
+)
 _TERRAFORM = ("TF_VAR_", "TF_CLI_", "TF_CLOUD_")  # it shares TensorFlow's prefix
 
 

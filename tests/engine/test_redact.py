@@ -15,6 +15,7 @@ from envdoctor.facts.gpu_selection import select
 from envdoctor.facts.gpus import Gpus
 from envdoctor.facts.python import Packages
 from envdoctor.facts.system import System
+from envdoctor.model.variables import allowed
 from envdoctor.plugin import PRIVATE, Fact
 
 
@@ -37,6 +38,22 @@ def redacted(value, name="CUDA_X", host="rack7-gpu03", **options):
         ("https://blob.example/a?sv=1&sig={}&x=1", "abc%2Fdef"),
         ("-DMY_API_KEY={} -O2", "short"),
         ("--password {} -j4", "swordfish"),
+        ("--password  {} -j4", "swordfish"),
+        ("--password\t{}", "swordfish"),
+        ("--password \\\n  {}", "swordfish"),
+        ("--password \\\r\n  {}", "swordfish"),
+        ("-password {}", "swordfish"),
+        ("-Wl,--password,{}", "swordfish"),
+        (r"-DPASSWORD=\"{}\" -O2", "two words"),
+        (r'-DPASSWORD="\"{}\"" -O2', "two words"),
+        (r"-DAPI_KEY=\\\"{}\\\"", "swordfish"),
+        ("--password={}", r"two\ words"),
+        ('password="{}', "unclosed"),
+        ("curl -u bob:{} x", "swordfish"),
+        ("--user='bob:{}'", "swordfish"),
+        ("bob:{}@files.example:/x", "swordfish"),
+        ("bob:{}@10.1.2.3", "swordfish"),
+        ("AUTHORIZATION: BEARER {}", "short"),
         ("--auth-token='{}'", "two words"),
         ('{{"secret": "{}"}}', "swordfish"),
         ("Authorization: Basic {}", "Ym9iOmh1bnRlcjI="),
@@ -64,6 +81,16 @@ def test_nearly_all_random_tokens_are_known_by_their_look(encode):
     assert sum(token in scrub(f"x={token}", {}) for token in tokens) <= 5
 
 
+def test_the_flags_beside_a_secret_stay():
+    assert scrub(r"-g -DTOKEN=\"a b\" -DX=\"c\"", {}) == r"-g -DTOKEN=REDACTED -DX=\"c\""
+
+
+def test_a_variable_named_like_a_secret_is_left_out_however_short_its_value():
+    names = ("NCCL_DB_PASS", "NCCL_PWD", "TORCH_PASSPHRASE", "VLLM_PAT", "UCX_BYPASS", "CUDA_PATH")
+
+    assert list(allowed(dict.fromkeys(names, "x"))) == ["CUDA_PATH", "UCX_BYPASS"]
+
+
 def test_the_value_of_a_secret_variable_goes_though_it_looks_harmless():
     env = {"DB_PASSWORD": "correcthorse", "SSH_KEY": "/etc/keys/main", "MY_TOKEN": "1"}
 
@@ -84,6 +111,12 @@ def test_the_value_of_a_secret_variable_goes_though_it_looks_harmless():
         "cudnnGetConvolution2dForwardOutputDim",
         "__nvJitLinkCreate_12_4",
         "memcpy@GLIBC_2.2.5",
+        "libc.so.6:memcpy@GLIBC_2.2.5",
+        "nvidia/cuda:12.4.1-base@sha256:0f6bfc",
+        "docker run --user 1000:1000 image",
+        "python -u train.py --tokenizer fast",
+        "-lsecret /usr/lib/extra.a",
+        "--ask-password --verbose",
         "/nix/store/9xw1h0zihwx88jmkvjqpkb5fz1cslw8c-glibc-2.38/lib",
         "/opt/spack/gcc-12/cuda-12.4.0-ehz25ml3tqkb7c5x2yv4zfa6mwd3hnp5/lib64",
         "2.4.0a0+git3bcc3cddb580bf0f0f1958cfe27001f236eac2c1",
