@@ -60,7 +60,8 @@ class Process:
         if not binary or (binary.elf and binary.elf.interpreter):
             roots += self._preload(env)
         self._global = self._map_needs(roots, "start", optional=False)
-        self._bindings = [Binding(each, self._global, lazy=True) for each in self._global]
+        lazy = not env.get("LD_BIND_NOW")
+        self._bindings = [Binding(each, self._global, lazy) for each in self._global]
 
     def dlopen(
         self,

@@ -127,3 +127,18 @@ def test_an_opencl_loader_that_cannot_be_loaded_is_named_and_not_tried(tmp_path,
     assert [(each["id"], each["subject"]) for each in found] == [
         ("loader.bad-binary", f"{tmp_path}/libOpenCL.so.1")
     ]
+
+
+@pytest.mark.parametrize(("value", "severity"), [("", "warning"), ("1", "error"), ("0", "error")])
+def test_ld_bind_now_makes_a_function_that_is_never_called_fatal(tree, tmp_path, value, severity):
+    code = "int scale(void); int rarely(void) { return scale(); } int often(void) { return 0; }"
+    middle = library(tmp_path / "libmiddle.so", code, tree / "new" / NAME)
+    calls = "int often(void); int main(void) { return often(); }"
+    program = executable(tmp_path / "app", calls, middle, f"-Wl,-rpath-link,{tree}/new")
+    env = {"LD_LIBRARY_PATH": f"{tmp_path}:{tree}/old", "LD_BIND_NOW": value}
+
+    ran = subprocess.run([program], env=env, capture_output=True)
+    (finding,) = problems(program, env=env)
+
+    assert bool(ran.returncode) == (severity == "error")
+    assert (finding["id"], finding["severity"]) == ("loader.symbol-missing", severity)
