@@ -127,7 +127,7 @@ def partings(groups: Groups, neutral: Neutral, steps: tuple[Step, ...] = ()) -> 
         shown: Groups = {}
         for value, mask in groups.items():
             join(shown, value.headline if isinstance(value, Branch) else value, mask)
-        found.append(Parting(steps, shown))
+        found.append(Parting(steps, _neutralised(shown, neutral)))
     inner = [
         parting
         for name, children in _children(branches, neutral).items()
