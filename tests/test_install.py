@@ -127,6 +127,16 @@ def pyz(tmp_path_factory):
     return path
 
 
+def test_building_the_single_file_without_pip_says_what_to_do(tmp_path):
+    call(sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare")
+    build = [tmp_path / "bare/bin/python", CHECKOUT / "tools/build_pyz.py", tmp_path / "x.pyz"]
+
+    ran = subprocess.run(build, capture_output=True, text=True)
+
+    assert ran.returncode == 1
+    assert "takes pip" in ran.stderr and "Traceback" not in ran.stderr
+
+
 @pytest.mark.parametrize("which", ["ours", "oldest", "newest"])
 def test_the_single_file_runs_on_a_bare_python(pyz, which):
     answer = assert_works(python(which), "-S", pyz)

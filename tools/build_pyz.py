@@ -33,7 +33,8 @@ def build(output: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         tree = Path(folder)
         pip = [sys.executable, "-m", "pip", "install", "-q", "--no-compile", "--no-deps"]
-        subprocess.run([*pip, *ANYWHERE, "--target", folder, *PURE_DEPENDENCIES], check=True)
+        if subprocess.run([*pip, *ANYWHERE, "--target", folder, *PURE_DEPENDENCIES]).returncode:
+            sys.exit("Building it takes pip and a package index. Build it elsewhere, and copy it.")
         shutil.rmtree(tree / "bin", ignore_errors=True)
         for source, name in (("envdoctor", "envdoctor"), ("checks", "envdoctor_checks")):
             ignore = shutil.ignore_patterns("__pycache__")
