@@ -16,7 +16,7 @@ from ..job.imports import JobImports
 from ..job.workload import Workload
 from ..matrix.architectures import announced_drop, parse_target, runs_on, target_name
 from ..matrix.frameworks import framework_builds, machine_code
-from ..matrix.releases import capability_of
+from ..matrix.releases import Build, capability_of, published_builds
 
 
 @record
@@ -76,7 +76,8 @@ def _is_on_record(framework: Framework, processor: str) -> bool:
     return bool(
         _compiles_kernels(framework)
         or machine_code(framework.name, version, cuda, processor)
-        or framework_builds(framework.name, version)
+        or any(each.sm_first for each in framework_builds(framework.name, version))
+        or published_builds(framework.name, version, cuda, processor)
     )
 
 
@@ -106,4 +107,15 @@ def _mismatch(framework: Framework, gpu: Version, processor: str) -> _Mismatch |
         if build.cuda_first.major == cuda.major and build.sm_first and gpu < build.sm_first:
             why = f"Its builds start at {target_name(build.sm_first)}."
             return _Mismatch(why, not (build.second_hand or build.tested))
+    published = published_builds(framework.name, version, cuda, processor)
+    if published and not any(_serves(each, gpu, cuda) for each in published):
+        first = published[0]
+        has = " ".join(first.targets) or f"{target_name(first.sm_first or gpu)} and later"
+        return _Mismatch(f"The official build has {has}.", False)  # this may be another's
     return None
+
+
+def _serves(build: Build, gpu: Version, cuda: Version) -> bool:
+    if build.targets:
+        return any(runs_on(each, gpu, cuda) for each in build.targets)
+    return not build.sm_first or gpu >= build.sm_first

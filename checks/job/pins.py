@@ -13,6 +13,7 @@ from envdoctor.facts.python_requirements import applies, lower_bound, parse_requ
 from envdoctor.plugin import Target, Version, derived
 
 from ..matrix.frameworks import default_build, framework_builds, index_builds
+from ..matrix.releases import published_builds
 
 _Build = tuple[str, Version | None]  # the flavour, which is empty if not known, and the CUDA
 _RUNTIME = r"nvidia-cuda-runtime(-cu\d+)?|cuda-toolkit|cuda-version|cudatoolkit"
@@ -30,8 +31,20 @@ def _frameworks(markers: Mapping[str, str], pins: Sequence[Pin]) -> tuple[Framew
         if own := [each for each in pins if project_of(each.name) == entry.project]:
             pin = max(own, key=lambda each: bool(re.search("gpu|cuda|rocm", each.name)))
             flavour, cuda = next(filter(any, _clues(entry, pin, pins, markers)), ("", None))
-            found.append(Framework(entry.name, pin.version, flavour, cuda, package=pin.name))
+            targets = _targets(entry, pin, cuda, markers) if cuda else ()
+            found.append(
+                Framework(entry.name, pin.version, flavour, cuda, None, targets, package=pin.name)
+            )
     return tuple(found)
+
+
+def _targets(entry: Entry, pin: Pin, cuda: Version, markers: Mapping[str, str]) -> tuple[str, ...]:
+    """The GPUs that the maker's wheel lists, if the pin is of that very wheel."""
+    version = Version.find(pin.version)
+    if not version or pin.conda_build or "+" in pin.version or pin.name != entry.project:
+        return ()
+    rows = published_builds(entry.name, version, cuda, markers.get("platform_machine", "x86_64"))
+    return next((each.targets for each in rows if not each.second_hand), ())
 
 
 def _clues(

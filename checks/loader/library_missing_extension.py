@@ -6,6 +6,7 @@ from dataclasses import replace
 from envdoctor.facts.images import Images, base_name
 from envdoctor.facts.python_installs import (
     ExtensionLibraries,
+    InstalledFiles,
     Unloadable,
     import_names,
     whole_environment,
@@ -20,6 +21,7 @@ from ..advice.shared_libraries import install_library
 from ..job.imports import JobImports
 from ..matrix.sonames import provider_of
 from ..python.faults import Fault, findings
+from ..python.unread import without_record
 from .bad_binary import bad_binary
 from .library_missing import library_missing
 from .symbol_missing import symbol_missing
@@ -28,6 +30,7 @@ from .symbol_missing import symbol_missing
 @check("loader.library-missing", when=whole_environment)
 def extensions_load(
     found: ExtensionLibraries,
+    files: InstalledFiles | None,
     settings: ShellSettings | None,
     system: System | None,
     installer: Installer,
@@ -35,6 +38,7 @@ def extensions_load(
     """The libraries that each package's binaries need are found, and are new enough."""
     yield from findings(library_faults(found, settings, system, installer))
     yield from (Unknown(each.reason, asked=True) for each in found.unread)
+    yield from without_record(files) if files else ()
     for each in found.unloadable:
         # A back end for software that few machines have is not worth a word.
         loads = [load for load in each.image.loads if provider_of(load.name)]

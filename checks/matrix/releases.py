@@ -146,6 +146,15 @@ def builds(framework: str) -> tuple[Build, ...]:
     return tuple(found)
 
 
+def published_builds(
+    framework: str, release: Version, cuda: Version, processor: str
+) -> list[Build]:
+    """The maker's builds of a release for this CUDA, or else for its major."""
+    rows = [b for b in builds(framework) if not b.tag and within(release, b.first, b.release)]
+    rows = [b for b in rows if b.cuda and b.cuda.major == cuda.major and b.processor == processor]
+    return [each for each in rows if each.cuda == cuda] or rows
+
+
 def fitting_builds(
     framework: str, machine: Machine, flavour: str = "cuda", release: Version | None = None
 ) -> list[Build]:

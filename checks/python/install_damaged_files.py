@@ -19,6 +19,7 @@ from ..advice.files import remove_command
 from ..advice.installer import Installer
 from ..advice.search_order import listed
 from .faults import Fault, findings
+from .unread import without_record
 
 
 @check("python.install-damaged", when=whole_environment)
@@ -49,6 +50,9 @@ def files_damaged(files: InstalledFiles, installer: Installer) -> Iterator[Findi
         )
     for each in files.unread:
         yield Unknown(f"{each.package}: {each.reason}".removeprefix(": "), asked=not each.package)
+    yield from without_record(files)
+    if files.of_system:
+        yield Unknown(f"the files of the system's packages are not read: {listed(files.of_system)}")
 
 
 def damage_faults(files: InstalledFiles, installer: Installer) -> Iterator[Fault]:

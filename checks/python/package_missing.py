@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from envdoctor.facts.python import Packages, normalised
 from envdoctor.facts.python_requirements import required_name
-from envdoctor.plugin import Finding, Severity, check, for_train, row
+from envdoctor.plugin import Finding, Severity, Unknown, check, for_train, row
 
 from ..advice.installer import Installer, Steps
 from ..job.imports import about_packages
@@ -18,13 +18,14 @@ from .requirements import MISSING, Unmet
 @check(MISSING, when=about_packages)
 def requirement_absent(
     unmet: Unmet, conda: CondaGaps | None, installer: Installer
-) -> Iterator[Finding]:
+) -> Iterator[Finding | Unknown]:
     """An installed package requires another, by its own metadata or by conda's, that is absent."""
     gaps = [each for each in conda.gaps if not each.found] if conda else []
     if conda:
         yield from gap_findings(conda.prefix, gaps, installer)
     reported = frozenset(normalised(e.name) for e in gaps if e.severity is not Severity.NOTE)
     yield from absent_findings(unmet, installer, reported)
+    yield from unmet.unknown(is_installed=False)
 
 
 @check(MISSING, when=for_train)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from envdoctor.facts.conda import CondaPackages, conda_names
 from envdoctor.facts.python import Interpreter, Package, Packages, is_numerical
-from envdoctor.facts.python_demands import Demand, demands
+from envdoctor.facts.python_demands import Demand, Undecided, with_undecided
 from envdoctor.facts.python_ranges import contains
 from envdoctor.model.record import record
-from envdoctor.plugin import Severity, derived
+from envdoctor.plugin import Severity, Unknown, derived
 
 from ..advice.constraints import is_framework
 from ..job.imports import JobImports
@@ -32,6 +32,13 @@ class Unmet:
     packages: Packages
     shortfalls: tuple[Shortfall, ...]  # the worst first
     removed: tuple[str, ...] = ()  # conda's, which something else removed
+    undecided: tuple[Undecided, ...] = ()
+
+    def unknown(self, is_installed: bool) -> Iterator[Unknown]:
+        """The requirements that could not be judged, of installed packages or of absent ones."""
+        for each in self.undecided:
+            if each.is_installed == is_installed:
+                yield Unknown(f"cannot evaluate {each.asker.label}'s requirement {each.line[:80]}")
 
 
 @derived
@@ -65,17 +72,21 @@ def judge(
 ) -> Unmet:
     """Without `imports`, the whole environment is asked about."""
     excuses, found = Excuses(packages, interpreter, conda), []
-    for demand in demands(packages, interpreter.markers if interpreter else {}):
+    by_name, imports, undecided = packages.by_name(), imports or JobImports(None), []
+    for demand in with_undecided(by_name.get, interpreter.markers if interpreter else {}, by_name):
+        if isinstance(demand, Undecided):
+            undecided += [demand] if imports.includes_package(demand.asker.name) else []
+            continue
         can_tell = demand.found or (packages.complete and demand.asker.requirements is not None)
         if demand.is_met or not can_tell or is_the_systems_choice(demand):
             continue
         failure = _known_failure(demand)
-        if severity := _severity(demand, bool(failure), imports or JobImports(None)):
+        if severity := _severity(demand, bool(failure), imports):
             excuse = excuses.of(demand, bool(failure))
             why = f"{excuse.why[0].upper()}{excuse.why[1:]}." if excuse else failure
             found.append(Shortfall(demand, lessened(severity, excuse), why))
     found.sort(key=lambda each: -each.severity.weight)
-    return Unmet(packages, tuple(found), conda.removed if conda else ())
+    return Unmet(packages, tuple(found), conda.removed if conda else (), tuple(undecided))
 
 
 def severity_of_misfit(package: Package, certain: bool, imports: JobImports) -> Severity | None:

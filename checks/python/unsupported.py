@@ -6,7 +6,7 @@ from envdoctor.facts.python import Interpreter, Package, Packages
 from envdoctor.facts.python_installs import InstalledFiles
 from envdoctor.facts.python_ranges import contains, intersection
 from envdoctor.facts.python_requirements import parse_requirement
-from envdoctor.plugin import Finding, Severity, check, row
+from envdoctor.plugin import Finding, Severity, Unknown, check, row
 
 from ..advice.installer import Installer
 from ..job.imports import JobImports, about_packages
@@ -23,18 +23,23 @@ def requires_another_python(
     files: InstalledFiles | None,
     installer: Installer,
     imports: JobImports,
-) -> Iterator[Finding]:
+) -> Iterator[Finding | Unknown]:
     """This Python is outside a package's Requires-Python."""
     python, excuses = str(interpreter.version), Excuses(packages, interpreter, None)
     groups: dict[Severity, list[Package]] = {}
     for package in packages.by_name().values():
         versions = package.requires_python
-        if versions and parse_requirement(f"any{versions}") and not contains(versions, python):
-            if severity := severity_of_misfit(package, False, imports):
-                excuse = excuses.of_package(package)
-                if package.installer == "uv" and _is_too_new(python, package):
-                    excuse = Excuse(Severity.WARNING, "uv ignores an upper bound, on purpose")
-                groups.setdefault(lessened(severity, excuse), []).append(package)
+        if not (versions and (severity := severity_of_misfit(package, False, imports))):
+            continue
+        if not _is_range(versions):  # pip warns, and installs it on any Python
+            yield Unknown(
+                f"{package.label} has a Requires-Python that is not valid: {versions[:80]}"
+            )
+        elif not contains(versions, python):
+            excuse = excuses.of_package(package)
+            if package.installer == "uv" and _is_too_new(python, package):
+                excuse = Excuse(Severity.WARNING, "uv ignores an upper bound, on purpose")
+            groups.setdefault(lessened(severity, excuse), []).append(package)
     for severity, group in groups.items():
         first, others = group[0], len(group) - 1
         later = {each.name: _is_too_new(python, each) for each in group}
@@ -57,6 +62,11 @@ def requires_another_python(
             ),
             affects=(*map(place_of, group[1:]), *filter(None, foreign)),
         )
+
+
+def _is_range(versions: str) -> bool:
+    requirement = parse_requirement(f"any{versions}")
+    return bool(requirement and requirement.name == "any")
 
 
 def _is_too_new(python: str, package: Package) -> bool:

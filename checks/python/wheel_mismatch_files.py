@@ -27,6 +27,7 @@ from ..advice.installer import Installer
 from ..advice.search_order import listed
 from ..job.imports import JobImports
 from .faults import Fault, findings
+from .unread import without_record
 from .version_conflict_abi import modules_with
 
 _FILES_SHOWN = 5
@@ -35,9 +36,10 @@ _FILES_SHOWN = 5
 @check("python.wheel-mismatch", when=whole_environment)
 def built_for_another(
     files: InstalledFiles, settings: ShellSettings | None, installer: Installer
-) -> Iterator[Finding]:
+) -> Iterator[Finding | Unknown]:
     """Each wheel's tags and binaries fit the examined Python."""
     yield from findings(foreign_faults(files.foreign, settings, installer))
+    yield from without_record(files)
     if tagged := [each for each in files.foreign if not each.file]:
         yield Finding(
             Severity.NOTE,

@@ -6,7 +6,12 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from envdoctor.facts.python import Package, Packages, modules_of, normalised, project_of
-from envdoctor.facts.python_requirements import applies, parse_requirement, parse_version
+from envdoctor.facts.python_requirements import (
+    applies,
+    parse_requirement,
+    parse_version,
+    required_name,
+)
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
@@ -44,6 +49,15 @@ class Demand(NamedTuple):
         return not version or self.requirement.specifier.contains(version, prereleases=True)
 
 
+class Undecided(NamedTuple):
+    """A requirement that may be unmet: it is not valid, or its marker cannot be evaluated."""
+
+    asker: Package
+    line: str
+    is_installed: bool  # the package that it names
+    extra: str = ""
+
+
 def range_text(clauses: Iterable[str]) -> str:
     """Clauses in a fixed order, with the lower bound first."""
     return ",".join(sorted(set(clauses), key=lambda each: ("=~><!".find(each[0]), each)))
@@ -59,6 +73,12 @@ def demands(
 
 def follow(lookup: Lookup, markers: Mapping[str, str], roots: Iterable[str]) -> Iterator[Demand]:
     """The requirements of the roots, then theirs, and so on. Each package is looked up late."""
+    return (e for e in with_undecided(lookup, markers, roots) if isinstance(e, Demand))
+
+
+def with_undecided(
+    lookup: Lookup, markers: Mapping[str, str], roots: Iterable[str]
+) -> Iterator[Demand | Undecided]:
     waiting = []
     for root in roots:
         name, _, extras = root.rstrip("]").partition("[")
@@ -73,7 +93,12 @@ def follow(lookup: Lookup, markers: Mapping[str, str], roots: Iterable[str]) -> 
             if extra not in (extras_of(line) or ("",)):
                 continue
             requirement = parse_requirement(line)
-            if not (requirement and applies(requirement, markers, extra)):
+            holds = applies(requirement, markers, extra) if requirement else None
+            if holds is None and asker.requirements is not None:
+                found = lookup(needed := required_name(line))
+                if not (requirement and Demand(asker, needed, requirement, found).is_met):
+                    yield Undecided(asker, line, bool(found), extra)
+            if not (requirement and holds):
                 continue
             needed = normalised(requirement.name)
             if needed != name:  # an extra may gather others of the same package

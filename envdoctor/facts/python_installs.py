@@ -1,10 +1,11 @@
 """What is wrong with the files of installed packages. A sound package is not listed."""
 
 from collections.abc import Iterable
+from dataclasses import field
 
 from envdoctor.facts.images import Image
 from envdoctor.facts.python import Package, Unread, modules_of
-from envdoctor.model.fact import Fact
+from envdoctor.model.fact import VOLATILE, Fact
 from envdoctor.model.record import record
 from envdoctor.model.target import Target
 
@@ -88,6 +89,9 @@ class InstalledFiles(Fact, key="python.installed-files"):
     twins: tuple[Twins, ...] = ()
     foreign: tuple[ForeignBuild, ...] = ()
     unread: tuple[Unread, ...] = ()
+    # Packages whose files were not examined: those without a RECORD, and those of apt or dnf.
+    unlisted: tuple[str, ...] = field(default=(), metadata=VOLATILE)
+    of_system: tuple[str, ...] = field(default=(), metadata=VOLATILE)
 
 
 @record

@@ -51,14 +51,18 @@ def parse_version(text: str) -> "PackageVersion | None":
         return None
 
 
-def applies(requirement: "Requirement", markers: Mapping[str, str], extra: str = "") -> bool:
-    """Whether an install with this extra needs it. Without `markers`, no marker holds."""
+def applies(requirement: "Requirement", markers: Mapping[str, str], extra: str = "") -> bool | None:
+    """Whether an install with this extra needs it. None if its marker cannot be evaluated."""
     if requirement.marker is None:
         return True
+    if not markers:
+        return None
     try:
-        return bool(markers) and requirement.marker.evaluate({**markers, "extra": extra})
+        return requirement.marker.evaluate({**markers, "extra": extra})
     except (ValueError, LookupError):
-        return False
+        from envdoctor.facts.python_markers import Markers
+
+        return Markers(markers).verdict(str(requirement.marker), (extra,))
 
 
 def lower_bound(requirement: "Requirement") -> Version | None:

@@ -53,14 +53,15 @@ class Manifests:
         conda = list(self._of_conda(interpreter.prefix)) if interpreter.kind == "conda" else []
         by_conda = _conda_packages(host, conda, packages)
         first = packages.by_name()
-        wheels = (
-            self._of_wheel(each)
+        own = [
+            each
             for each in packages.packages
-            if each.location == first[each.name].location
-            and each.metadata not in by_conda
-            and not _is_from_system(each)
-        )
-        self.wheels = list(filter(None, wheels))
+            if each.location == first[each.name].location and each.metadata not in by_conda
+        ]
+        # Their installer may drop or change files, and its own list is not read.
+        self.of_system = [each.name for each in own if _is_from_system(each)]
+        self.unlisted: list[str] = []  # the others that have no list of files
+        self.wheels = list(filter(None, (self._of_wheel(e) for e in own if not _is_from_system(e))))
         self.imported = [*self.wheels, *conda]
 
     def shared(self, own: Manifest, relative: str) -> bool:
@@ -76,7 +77,11 @@ class Manifests:
         text = self._host.read_text(os.path.join(package.metadata, "RECORD"), _LONGEST_LIST)
         if isinstance(text, Unknown):
             self.unread.append(Unread(package.name, text.reason))
-        if not isinstance(text, str):
+            return None
+        if isinstance(text, Absent) or not text.strip():
+            # An .egg-info in a project is that of its source, which nothing installed.
+            if package.metadata.endswith(".dist-info") or "-packages" in package.location:
+                self.unlisted.append(package.name)
             return None
         try:
             # Bytecode and headers are three quarters of torch's rows, and no import needs them.

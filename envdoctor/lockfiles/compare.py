@@ -9,6 +9,8 @@ from envdoctor.facts.locks import Difference, Lock, Sync
 from envdoctor.facts.pins import Pin
 from envdoctor.facts.python import Package, is_numerical
 from envdoctor.facts.python_demands import extras_of
+from envdoctor.facts.python_requirements import parse_requirement
+from envdoctor.lockfiles.document import shown
 from envdoctor.lockfiles.installed import SEEDS, Installed
 from envdoctor.lockfiles.markers import allows
 from envdoctor.lockfiles.model import LockFile, Option, Want, applying
@@ -29,6 +31,7 @@ def compare(
     machine, stated = installed.machine, chosen is not None
     if chosen is None:
         chosen = options_in_use(file, installed, lenient)
+        machine.markers.undecided.clear()  # those of options that are not in use do not matter
     listed = list(dict.fromkeys(file.wants(machine, chosen)))
     if file.kind == "pyproject":
         listed = [each for each in listed if each.name not in file.overridden]
@@ -61,7 +64,11 @@ def compare(
     outdated = tuple(_outdated(file, installed, chosen, listed))
     accounted_for = reached | file.own | file.overridden
     python_fits = machine.markers.python_is(file.python)
+    platform_fits = any(map(machine.markers.verdict, file.platforms)) or any(
+        machine.markers.hold(each) or each in machine.markers.undecided for each in file.platforms
+    )
     unverified = [
+        *(f"cannot evaluate the marker {shown(e)}" for e in sorted(machine.markers.undecided)),
         *file.unread,
         *closure.unread,
         *filter(None, map(installed.unverified.get, wants)),
@@ -74,7 +81,7 @@ def compare(
         differences=tuple(_merged(differences, limits)),
         extra=() if file.kind == "constraints" else tuple(_extra(installed, accounted_for)),
         python="" if python_fits else file.python.replace("||", " or "),
-        platforms=() if any(map(machine.markers.hold, file.platforms)) else tuple(file.platforms),
+        platforms=() if platform_fits else tuple(file.platforms),
         outdated=outdated,
         chosen=tuple(str(each) for each in sorted(chosen) if _is_a_choice(file, each)),
         left_out=tuple(str(each) for each in sorted(file.options.keys() - chosen)),
@@ -145,8 +152,11 @@ class _Closure:
         for line in lines or ():
             if extra in (extras_of(line) or ("",)):
                 try:
-                    need = parse_want(line, f"for {label}")
-                except ValueError:  # pip skips it too
+                    need = parse_want(str(parse_requirement(line) or line), f"for {label}")
+                except ValueError:
+                    self.unread.append(
+                        f"{label} has a requirement that is not valid: {shown(line)}"
+                    )
                     continue
                 if self._installed.machine.markers.hold(need.marker, (extra,)):
                     yield need._replace(url="", marker="")

@@ -3,8 +3,8 @@
 import re
 
 from envdoctor.facts.python import normalised
+from envdoctor.facts.python_markers import is_marker
 from envdoctor.lockfiles.document import Document, Table, shown
-from envdoctor.lockfiles.markers import is_marker
 from envdoctor.lockfiles.model import NAME, Want
 
 

@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from envdoctor.facts.python import normalised
+from envdoctor.facts.python_markers import is_marker
 from envdoctor.facts.python_requirements import parse_version
 from envdoctor.lockfiles.document import Document, Table, shown
-from envdoctor.lockfiles.markers import is_marker, is_range
+from envdoctor.lockfiles.markers import is_range
 from envdoctor.lockfiles.model import NAME, Want
 from envdoctor.lockfiles.sources import under, with_url
 

@@ -3,9 +3,9 @@
 import re
 
 from envdoctor.facts.python import normalised
+from envdoctor.facts.python_markers import is_marker
 from envdoctor.lockfiles.document import Document, shown
 from envdoctor.lockfiles.entries import Entry, entries
-from envdoctor.lockfiles.markers import is_marker
 from envdoctor.lockfiles.model import LockFile, Option, Want
 from envdoctor.lockfiles.pyproject import python_range
 from envdoctor.lockfiles.sources import index_or_usual, local_path, under

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from envdoctor.facts.python import Interpreter, Modules, Package, Packages, Unread, is_numerical
+from envdoctor.facts.python_demands import extras_of
 from envdoctor.facts.python_files import Extension, Extensions
 from envdoctor.facts.python_installs import reads_installs
 from envdoctor.facts.python_requirements import (
@@ -28,7 +29,6 @@ from envdoctor.probes.python.metadata import (
 
 _MAX_FOLDERS = 50_000  # walked for a package that has no RECORD
 _MAX_BYTES = 2 << 30  # searched in one package
-_MAX_UNDECLARED = 8 << 20  # in one that does not require NumPy
 _LARGEST_WHOLE = 512 << 20  # of a file that has no section of constants to pick out
 _SMALL_FILE = 1 << 20
 _TORCH_SYMBOLS = (
@@ -103,8 +103,9 @@ def _read(host: Host, package: Package, context: _Context) -> _Read:
     needs = requirements(host, package.metadata, known(headers(host, package.metadata), ""))
     names = set(map(required_name, needs))
     built_here = any("-linux_" in tag for tag in tags)
-    # Some wheels do not say that they need NumPy.
-    undeclared = context.reads_all and "numpy" not in names and _imports_numpy(host, package)
+    # Some wheels do not say that they need NumPy, or say so only for an extra.
+    declared = any(required_name(each) == "numpy" and not extras_of(each) for each in needs)
+    undeclared = context.reads_all and not declared and _imports_numpy(host, package)
     if not (built_here or undeclared or is_numerical(package.name) or names & {"numpy", "torch"}):
         return _Read()
     needs += ["numpy"] if undeclared else []
@@ -123,9 +124,7 @@ def _read(host: Host, package: Package, context: _Context) -> _Read:
     blank = Extension(package.name, package.version, "", package.location)
     if foreign := _for_another_python(blank, files, context):
         return _Read(foreign)
-    budget = _MAX_UNDECLARED if undeclared else _MAX_BYTES
-    read = _numpy_abi(host, blank, files, sizes, budget) if reads_numpy else _Read()
-    read = _Read() if undeclared and read.too_large else read
+    read = _numpy_abi(host, blank, files, sizes) if reads_numpy else _Read()
     for path in reversed(_without_alternatives(files)) if reads_torch else ():
         lacks = _torch_lacks(host, path, files, context.torch)
         if isinstance(lacks, Unknown):
@@ -159,7 +158,7 @@ def _may_have_numpy_1_abi(
     ):
         return False
     parsed = (parse_requirement(each) for each in needs if required_name(each) == "numpy")
-    asked = [each for each in parsed if each and applies(each, dict(context.markers))]
+    asked = [each for each in parsed if each and applies(each, dict(context.markers)) is not False]
     if any((lower_bound(each) or Version(0)).major >= 2 for each in asked):
         return False
     return bool(asked) or not (needs or ours)  # a distribution may strip the requirements
@@ -212,12 +211,10 @@ def _for_another_python(blank: Extension, files: list[str], context: _Context) -
     return replace(blank, path=path, python=match[0][1:] if same_version else built_for)
 
 
-def _numpy_abi(
-    host: Host, blank: Extension, files: list[str], sizes: dict[str, int], budget: int
-) -> _Read:
+def _numpy_abi(host: Host, blank: Extension, files: list[str], sizes: dict[str, int]) -> _Read:
     """A package is built as a whole, so the first file that uses NumPy's C API decides."""
     suspects: list[Extension] = []
-    failure = None
+    failure, budget = None, _MAX_BYTES
     for path in files:
         seen: set[bytes] = set()
         for piece in _constants(host, path, sizes[path]):
@@ -247,7 +244,7 @@ def _constants(host: Host, path: str, size: int) -> Iterator[bytes | Unknown]:
     """The parts of a file that hold its strings."""
     binary = binary_at(host, path) if size > _SMALL_FILE else None
     if isinstance(binary, Binary) and ".rodata" in binary.sections:
-        yield from binary.pieces(".rodata")
+        yield from binary.pieces(".rodata", size)
     else:
         content = host.read_bytes(path, _LARGEST_WHOLE)
         yield content if isinstance(content, bytes | Unknown) else b""

@@ -71,6 +71,8 @@ def installed_files(
         twins,
         tuple(filter(None, foreign)),
         tuple(dict.fromkeys([*unread, *search.unread])),
+        tuple(manifests.unlisted),
+        tuple(manifests.of_system),
     )
 
 

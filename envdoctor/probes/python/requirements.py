@@ -15,7 +15,14 @@ from envdoctor.facts.python import (
     normalised,
     project_of,
 )
-from envdoctor.facts.python_demands import Demand, extras_of, follow, imported_packages
+from envdoctor.facts.python_demands import (
+    Demand,
+    Undecided,
+    extras_of,
+    follow,
+    imported_packages,
+    with_undecided,
+)
 from envdoctor.facts.python_ranges import contains
 from envdoctor.plugin import Host, Target, Unknown, for_imports, whole_machine
 from envdoctor.probes.python.metadata import headers, requirements, top_level_modules, values
@@ -105,7 +112,7 @@ class _Reader:
         return imported_packages(Packages(self.packages()), wanted)
 
     def result(self, interpreter: Interpreter, roots: Iterable[str], every_extra: bool) -> Packages:
-        found = list(follow(self.get, interpreter.markers, roots))
+        found = list(with_undecided(self.get, interpreter.markers, roots))
         if not every_extra:
             self._drop_unused_extras(found)
         packages = tuple(
@@ -113,7 +120,7 @@ class _Reader:
             for each in self._listed.packages
             if each not in self._empty
         )
-        absent = {each.name for each in found if not each.found}
+        absent = {each.name for each in found if isinstance(each, Demand) and not each.found}
         modules = {
             name: _module_in(self._host, interpreter.sys_path, _likely_module(name))
             for name in sorted(absent)
@@ -125,7 +132,7 @@ class _Reader:
             unlisted={name: path for name, path in modules.items() if path},
         )
 
-    def _drop_unused_extras(self, found: list[Demand]) -> None:
+    def _drop_unused_extras(self, found: list[Demand | Undecided]) -> None:
         """They are most of the lines, and would swell a snapshot."""
         used = {each.asker.name for each in found if each.extra}
         for name, package in self._read.items():

@@ -112,7 +112,7 @@ def test_the_empty_folder_that_an_uninstall_left_is_no_package(env):
 
 def test_a_requirement_that_cannot_be_read_is_named(env):
     env.install("a", "1.0", requires=["b >= one point two"])
-    diagnosis = check_host(Host(), env.target(), CONFLICT)
+    diagnosis = check_host(Host(), env.target(), MISSING, CONFLICT)
     assert ["b >= one point two" in each.reason for each in diagnosis.skipped] == [True]
 
 
