@@ -12,8 +12,17 @@ except ImportError:
         raise
     import tomllib  # type: ignore[no-redef]
 
-parse_toml = tomllib.loads
-TomlError = tomllib.TOMLDecodeError
+
+class TomlError(ValueError):
+    pass
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    """Raises TomlError, also where the parser meets Python's limits on nesting or on digits."""
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise TomlError(str(error)) from None
 
 
 @cache

@@ -60,7 +60,7 @@ class Document:
     def toml(self, wheels: bool = True) -> Table:
         try:
             return parse_toml(self.text if wheels else re.sub(_WHEEL, "\n", self.text))
-        except (TomlError, RecursionError, ValueError) as error:
+        except TomlError as error:
             problem, _, place = str(error).partition(" (at ")
             line = re.match(r"line (\d+)", place)
             last = self.text.rstrip("\n").count("\n") + 1

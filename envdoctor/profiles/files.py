@@ -74,7 +74,7 @@ def _read(host: Host, blank: Profile) -> tuple[Profile, tuple[str, ...]]:
     else:
         try:
             return parse_profile(parse_toml(webencodings.decode(raw, "utf-8")[0]), blank)
-        except (ValueError, RecursionError) as error:
+        except ValueError as error:
             problem = f"it is not valid TOML: {str(error)[:200]}"
     return replace(blank, problems=(problem,)), ()
 
