@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import field
 
 from envdoctor import catalogue
+from envdoctor.facts.install import InstallAdvice
 from envdoctor.facts.python import (
     Interpreter,
     Package,
@@ -251,6 +252,20 @@ def installer(
     target: Target, interpreter: Interpreter | None, packages: Packages | None
 ) -> Installer:
     return Installer(target, interpreter, packages or Packages((), complete=False))
+
+
+@derived
+def install_advice(installer: Installer) -> InstallAdvice:
+    def steps(arguments: Sequence[str]) -> Steps:
+        plain = [each for each in arguments if not each.startswith("-")]
+        options = set(arguments).difference(plain)
+        if not options:
+            return installer.install(*plain)
+        if options <= {"-U", "--upgrade"}:
+            return installer.upgrade(*plain)
+        return installer.pip_install([arguments], list(map(name_in, plain)))
+
+    return InstallAdvice(steps)
 
 
 def conda_prefix_of(library: str) -> str:

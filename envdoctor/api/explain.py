@@ -9,7 +9,9 @@ from itertools import islice
 from operator import not_
 
 from envdoctor.api import examination
+from envdoctor.engine.inject import Values
 from envdoctor.engine.pages import load_pages
+from envdoctor.facts.install import InstallAdvice
 from envdoctor.logs.clean import CleanLog
 from envdoctor.logs.events import system
 from envdoctor.logs.events.judge import EventJudge
@@ -103,7 +105,8 @@ def _explain_log(log: CleanLog, here: bool, python: str | None) -> Diagnosis:
     skipped = [*broken, *events.crashed, *pasted.skipped]
     if here and leads:
         snapshot, machine = _examine_for(leads, known, python)
-        leads = checked_on_machine(leads, snapshot, machine, known)
+        advice = Values(examination.registry(), snapshot).lookup(InstallAdvice)
+        leads = checked_on_machine(leads, snapshot, machine, known, advice)
         skipped += machine.skipped
     findings = ranked(leads, known)
     # A paste lacks most facts, so of the skipped checks only those that crashed are reported.

@@ -1,5 +1,7 @@
 """What an install command would do to an environment."""
 
+from collections.abc import Callable, Sequence
+
 from envdoctor.facts.python import Framework, Package
 from envdoctor.model.fact import Fact
 from envdoctor.model.record import record
@@ -37,3 +39,10 @@ class Install(Fact, key="python.install"):
     failure: str = ""  # what the installer printed when it failed
     failed_build: str = ""  # the package from an index that it could not build
     asks_for_cpu: bool = False  # the command names a CPU build
+
+
+@record
+class InstallAdvice:
+    """`steps(arguments)` does `pip install ARGUMENTS` with the environment's own installer."""
+
+    steps: Callable[[Sequence[str]], tuple[str, ...]]

@@ -1,9 +1,11 @@
 """Confirms or rules out, on this machine, what a log suggests."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
+from envdoctor.facts.install import InstallAdvice
 from envdoctor.facts.python import Interpreter, Packages, normalised
 from envdoctor.logs.findings import Lead, merged
 from envdoctor.logs.signatures import Signatures
@@ -17,7 +19,11 @@ _OF_ANY_PACKAGE = ("python.package-missing", "python.version-conflict", "python.
 
 
 def checked_on_machine(
-    leads: Sequence[Lead], snapshot: Snapshot, machine: Diagnosis, signatures: Signatures
+    leads: Sequence[Lead],
+    snapshot: Snapshot,
+    machine: Diagnosis,
+    signatures: Signatures,
+    advice: InstallAdvice | None = None,
 ) -> list[Lead]:
     """Add the machine's findings that concern the log, and turn what it rules out into notes."""
     ids = {lead.finding.id for lead in leads if lead.finding.severity is not Severity.NOTE}
@@ -34,26 +40,27 @@ def checked_on_machine(
         for lead in leads
     ]
     completed = (_with_versions(lead, snapshot) for lead in merged(rest, relevant))
-    return [_with_own_installer(lead, snapshot) for lead in completed]
+    return [_with_own_installer(lead, snapshot, advice) for lead in completed]
 
 
-def _with_own_installer(lead: Lead, snapshot: Snapshot) -> Lead:
-    """A log seldom shows which Python ran, or that its environment has uv and no pip."""
+def _with_own_installer(lead: Lead, snapshot: Snapshot, advice: InstallAdvice | None) -> Lead:
+    """A log seldom shows which Python ran, or which installer its environment has."""
     python = known(snapshot.get(Interpreter), None)
-    if lead.checked or not (python and python.installers) or python.externally_managed:
+    if lead.checked or not (python and isinstance(advice, InstallAdvice)):
         return lead
-    write, tools = powershell if snapshot.target.windows else command, python.installers
-    own = write(python.path, "-m", "pip", "install")
-    if tools.uv and not tools.has_pip:
-        own = write(tools.uv, "pip", "install", "--python", python.path)
+    write = powershell if snapshot.target.windows else command
     guesses = ("python", python.path, f"{python.prefix}/bin/python")
-    starts = [write(each, "-m", "pip", "install") for each in guesses]
+    starts = [f"{write(each, '-m', 'pip', 'install')} " for each in guesses]
 
-    def rewritten(step: str) -> str:
+    def rewritten(step: str) -> tuple[str, ...]:
         start = next((each for each in starts if step.startswith(each)), "")
-        return Command(own + step[len(start) :]) if start and isinstance(step, Command) else step
+        rest = step.removeprefix(start)
+        # shlex would misread a backslash, in PowerShell or between $' and '.
+        if not (start and isinstance(step, Command)) or "\\" in rest:
+            return (step,)
+        return advice.steps(shlex.split(rest))
 
-    fix = tuple(map(rewritten, lead.finding.fix))
+    fix = tuple(new for step in lead.finding.fix for new in rewritten(step))
     return lead._replace(finding=replace(lead.finding, fix=fix))
 
 
