@@ -14,6 +14,7 @@ from envdoctor.facts.python import (
     project_of,
 )
 from envdoctor.facts.python_requirements import parse_requirement, parse_version
+from envdoctor.model.paths import is_within
 from envdoctor.model.shell import powershell
 from envdoctor.plugin import Command, Target, command
 
@@ -147,8 +148,7 @@ class Tools:
         return next((each for each in folders if each in self._tools.read_only), "")
 
     def _is_inside(self, folder: str) -> bool:
-        prefix = self.interpreter.prefix if self.interpreter else ""
-        return folder.startswith((f"{prefix}/", f"{prefix}\\"))
+        return is_within(folder, self.interpreter.prefix if self.interpreter else "")
 
     def _refusal(self, names: Sequence[str]) -> Steps:
         """Advice in place of a command, for a system Python that pip could break. Else empty."""

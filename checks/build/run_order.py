@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
+from envdoctor.model.paths import is_within
 from envdoctor.model.shell import quote
 from envdoctor.plugin import Command
 
@@ -44,7 +45,7 @@ def from_conda(machine: BuildMachine, order: Order, names: str, lack: Lack, tool
         if prefix not in env.get("CMAKE_PREFIX_PATH", ""):
             order.afterwards.append(prepend("CMAKE_PREFIX_PATH", prefix))
     elif not tool and not any(
-        n.kind == "tool" and n.path.startswith(prefix) and re.search(r"cc|\+\+", n.name)
+        n.kind == "tool" and is_within(n.path, prefix) and re.search(r"cc|\+\+", n.name)
         for n in machine.run.needs
     ):
         order.afterwards += (

@@ -8,6 +8,7 @@ from envdoctor.facts.images import Images, base_name
 from envdoctor.facts.opencl import Icds, OpenCl
 from envdoctor.facts.shell import ShellSettings
 from envdoctor.facts.system import System
+from envdoctor.model.paths import is_within
 from envdoctor.plugin import Absent, Edit, Finding, Severity, Target, Unknown, check, row
 
 from ..advice.installer import Installer
@@ -157,7 +158,7 @@ def _fix(
     if _lacks_slash(icds):
         return ()
     if any(path.endswith(".icd") for path in icds.unread):
-        if (prefix := target.env.get("CONDA_PREFIX")) and icds.place.startswith(prefix):
+        if (prefix := target.env.get("CONDA_PREFIX")) and is_within(icds.place, prefix):
             install = installer.conda("ocl-icd-system", prefix=prefix, forge=True)
             return "Let this environment use the system's drivers permanently:", *install
         return (f"Or put the ICD file in {icds.place}.",) if icds.place else ()

@@ -34,7 +34,7 @@ _IDS = (
     "python.unsupported", "python.package-missing", "python.version-conflict",
     "loader.library-missing", "loader.symbol-missing", "loader.bad-binary", "cpu.feature-missing",
     "driver.missing", "cudnn.missing", "cudnn.version-mismatch", "gpu.arch-unsupported",
-    "gpu.memory-low",
+    "gpu.memory-low", "blas.missing",
 )  # fmt: skip
 _DOING = {"import": "at import", "cudnn": "as it loads its GPU libraries", "gpu": "on the GPU"}
 _SHOWN_LINES = 4

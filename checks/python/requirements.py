@@ -8,6 +8,7 @@ from envdoctor.facts.conda import CondaPackages, conda_names
 from envdoctor.facts.python import Interpreter, Package, Packages, is_numerical
 from envdoctor.facts.python_demands import Demand, Undecided, with_undecided
 from envdoctor.facts.python_ranges import contains
+from envdoctor.model.paths import is_within
 from envdoctor.model.record import record
 from envdoctor.plugin import Severity, Unknown, derived
 
@@ -59,7 +60,7 @@ def _marked_as_conda_s(packages: Iterable[Package], conda: CondaPackages) -> Ite
     """Some of conda's packages have no INSTALLER file, or that of the tool that built them."""
     records = {(name, each.version) for name, each in conda.by_name().items()}
     for each in packages:
-        names = conda_names(each.name) if each.location.startswith(conda.prefix) else ()
+        names = conda_names(each.name) if is_within(each.location, conda.prefix) else ()
         is_recorded = any((name, each.version) in records for name in names)
         yield replace(each, installer="conda") if is_recorded else each
 

@@ -6,6 +6,7 @@ from envdoctor.catalogue.schema import Break
 from envdoctor.facts.python import Package
 from envdoctor.facts.python_installs import InstalledFiles
 from envdoctor.facts.python_ranges import contains
+from envdoctor.model.paths import is_within
 from envdoctor.plugin import Command, Finding, Severity, check, row
 
 from ..advice.installer import Installer, Steps
@@ -74,7 +75,7 @@ def _lacks(known: KnownBreak, installer: Installer) -> bool:
     if not (known.row.uses and python and python.kind == "venv" and packages.complete):
         return False
     module = known.row.uses.replace(":", ".").partition(".")[0]
-    inside = all(each.location.startswith(python.prefix) for each in packages.packages)
+    inside = all(is_within(each.location, python.prefix) for each in packages.packages)
     return inside and known.row.when == "import" and not packages.providers(module)
 
 

@@ -11,13 +11,13 @@ from envdoctor.model.version import Version
 Role = Literal[
     "nvcc",  # a path, or the bare name that PATH resolves
     "toolkit",  # a root folder
-    "cuda",  # "on": the build compiles CUDA. Or "off", or "with-gpu": if it sees a GPU
+    "cuda",  # "on": the build compiles CUDA. "with-gpu": if it sees a GPU. "off": only from 0.1.0
     "host-compiler",
     "compiler",  # of the C or C++ sources
     "include-folder",
     "library-folder",
     "header",
-    "library",  # as -l names it; "any-blas" for whichever is found
+    "library",  # as -l names it; only snapshots of 0.1.0 have "any-blas" and "any-lapack"
     "architecture",  # sm_80, compute_90, native; else as it was written
     "tool",  # cmake, ninja or make, as a name or a path
     "cmake-minimum",

@@ -11,6 +11,7 @@ from envdoctor.installed.manifests import Manifest, Manifests, is_binary
 from envdoctor.installed.sources import parsed, python_files
 from envdoctor.loader.binaries import binary_at
 from envdoctor.model.fact import Unknown, known
+from envdoctor.model.paths import is_within
 
 _FILES_KEPT = 5
 _BLOCK = 4096  # a write to a full disk ends on a multiple of this
@@ -78,7 +79,7 @@ class DamageSearch:
         for relative, size in manifest.sizes.items():
             folder, _, name = relative.rpartition("/")
             found[folder][name] = size
-        if manifest.root.startswith(self._prefix):
+        if is_within(manifest.root, self._prefix):
             return found
         # After `pip install --target`, the paths that lead out of the folder are wrong.
         return {folder: files for folder, files in found.items() if not folder.startswith("..")}

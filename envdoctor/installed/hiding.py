@@ -10,6 +10,7 @@ from envdoctor.facts.python import normalised
 from envdoctor.facts.python_installs import HiddenModule
 from envdoctor.host import Host
 from envdoctor.installed.editables import project_names
+from envdoctor.installed.modules import COMPILED
 from envdoctor.installed.sources import parsed, plain_imports, python_files
 
 _MAX_FOLDERS = 200  # of a package, searched for an extension module
@@ -29,19 +30,16 @@ class Folder:
         host = self._host
         projects = project_names(host, self._path)
         used_by, lacks = self._use(name, path)
-        names = (f"my_{name}{number if number > 1 else ''}" for number in count(1))
-        ending = os.path.basename(path).removeprefix(name)
-        paths = (os.path.join(self._path, each + ending) for each in names)
         return HiddenModule(
             name,
             path,
             hides,
             standard,
             own_project=not projects.isdisjoint([normalised(name), *distributions]),
-            unbuilt=host.is_dir(path) and self._is_built(hides) and not self._is_built(path),
+            unbuilt=is_unbuilt(host, path, hides),
             lacks=lacks,
             used_by=used_by,
-            free_name=next(each for each in paths if not host.exists(each)),
+            free_name=free_name(host, path),
         )
 
     def _use(self, name: str, path: str) -> tuple[str, str]:
@@ -75,15 +73,30 @@ class Folder:
                 names.add(node.name)
         return names | {"__file__", "__name__", "__path__", "__doc__", "__dict__", "__spec__"}
 
-    def _is_built(self, package: str) -> bool:
-        folders = [package]
-        for folder in folders:  # the list grows, breadth first
-            names = self._host.names(folder)
-            if any(name.endswith((".so", ".pyd")) for name in names):
-                return True
-            inner = (os.path.join(folder, name) for name in names if name.isidentifier())
-            folders += list(filter(self._host.is_dir, inner))[: _MAX_FOLDERS - len(folders)]
-        return False
+
+def free_name(host: Host, path: str) -> str:
+    """A path that a module can be renamed to. No file or package has that module's name."""
+    folder, file = os.path.split(path)
+    name, dot, ending = file.partition(".")
+    taken = {each.partition(".")[0] for each in host.names(folder)}
+    names = (f"my_{name}{number if number > 1 else ''}" for number in count(1))
+    return os.path.join(folder, next(each for each in names if each not in taken) + dot + ending)
+
+
+def is_unbuilt(host: Host, own: str, real: str) -> bool:
+    """Whether the real package has extension modules, and the user's folder has none."""
+    return host.is_dir(own) and _is_built(host, real) and not _is_built(host, own)
+
+
+def _is_built(host: Host, package: str) -> bool:
+    folders = [package]
+    for folder in folders:  # the list grows, breadth first
+        names = host.names(folder)
+        if any(name.endswith(COMPILED) for name in names):
+            return True
+        inner = (os.path.join(folder, name) for name in names if name.isidentifier())
+        folders += list(filter(host.is_dir, inner))[: _MAX_FOLDERS - len(folders)]
+    return False
 
 
 def _names_taken(tree: ast.Module, module: str) -> Iterator[str]:

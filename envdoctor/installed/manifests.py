@@ -11,6 +11,7 @@ from functools import cached_property
 from envdoctor.facts.python import Interpreter, Package, Packages, Unread, normalised
 from envdoctor.host import Host
 from envdoctor.model.fact import Absent, Unknown, known
+from envdoctor.model.paths import is_within
 
 _LONGEST_LIST = 256 << 20
 _BINARY = re.compile(r"\.(?:so(?:\.\d+)*|pyd|dll|dylib)$")
@@ -70,7 +71,7 @@ class Manifests:
         return any(
             each is not own and path[len(each.root) + 1 :].replace(os.sep, "/") in each.sizes
             for each in self.imported
-            if path.startswith(each.root) and not each.replaced_by
+            if is_within(path, each.root) and not each.replaced_by
         )
 
     def _of_wheel(self, package: Package) -> Manifest | None:
@@ -168,7 +169,7 @@ def _successor(manifest: Manifest, metadata: str, packages: Packages) -> Package
     modules = {name.removesuffix("/__init__.py") for name in inside if name.endswith("__init__.py")}
     name = normalised(os.path.basename(metadata).partition("-")[0])
     for each in packages.packages:
-        if each.installer != "conda" and each.location.startswith(manifest.root):
+        if each.installer != "conda" and is_within(each.location, manifest.root):
             if each.name == name or not modules.isdisjoint(each.modules):
                 return each
     return None

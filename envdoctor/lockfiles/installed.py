@@ -10,7 +10,6 @@ from dataclasses import replace
 from envdoctor.facts.locks import Difference
 from envdoctor.facts.python import Interpreter, Package, Packages
 from envdoctor.host import Host
-from envdoctor.host.mounts import is_within
 from envdoctor.lockfiles.markers import Markers, allows, same_version
 from envdoctor.lockfiles.model import Machine, Want
 from envdoctor.lockfiles.sources import (
@@ -21,6 +20,7 @@ from envdoctor.lockfiles.sources import (
     plain_address,
 )
 from envdoctor.model.fact import Absent
+from envdoctor.model.paths import is_within
 
 # Environments are made with these, whatever a file says.
 SEEDS = frozenset({"pip", "setuptools", "wheel", "uv"})
@@ -78,9 +78,7 @@ class Installed:
 
     def is_own(self, package: Package) -> bool:
         """Whether it lies in the environment, and not in another that this one can see."""
-        return package.location.startswith(
-            (f"{self.interpreter.prefix}/", f"{self.interpreter.prefix}\\")
-        )
+        return is_within(package.location, self.interpreter.prefix)
 
     def _is_in_front(self, package: Package) -> bool:
         python = self.interpreter

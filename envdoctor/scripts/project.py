@@ -4,9 +4,8 @@ import os
 from collections.abc import Mapping
 
 from envdoctor.host import Host
+from envdoctor.installed.modules import COMPILED, entries_of, module_file, package_or_file
 from envdoctor.model.record import record
-
-COMPILED = (".so", ".pyd")
 
 
 @record
@@ -66,36 +65,23 @@ class Project:
         """As Python's path finder: the first package or module, else all plain folders."""
         plain = []
         for folder in folders:
-            names, path = self.listing(folder), os.path.join(folder, name)
-            if name in names and self._host.is_file(os.path.join(path, "__init__.py")):
-                return Location(os.path.join(path, "__init__.py"), (path,), own=True)
-            if file := self._compiled(folder).get(name, f"{name}.py" * (f"{name}.py" in names)):
-                return Location(os.path.join(folder, file), own=True)
-            if name in names and self._host.is_dir(path):
+            path = os.path.join(folder, name)
+            if file := module_file(self._host, folder, name):
+                return Location(file, (path,) if package_or_file(file) == path else (), own=True)
+            if name in entries_of(self._host, folder) and self._host.is_dir(path):
                 plain.append(path)
         return Location("", tuple(plain), own=True) if plain else None
-
-    def listing(self, folder: str) -> frozenset[str]:
-        return self._host.memo(
-            ("script folder", folder), lambda: frozenset(self._host.names(folder))
-        )
 
     def modules_first(self) -> dict[str, Location]:
         """The user's top-level modules that would win over installed ones."""
         found = {}
         for folder in reversed(self.first):
-            for entry in self.listing(folder):
+            for entry in entries_of(self._host, folder):
                 name = entry.removesuffix(".py")
                 if name.isidentifier() and (own := self.within([folder], name)) and own.file:
                     found[name] = own
         return found
 
-    def _compiled(self, folder: str) -> dict[str, str]:
-        def find() -> dict[str, str]:
-            return {e.partition(".")[0]: e for e in self.listing(folder) if e.endswith(COMPILED)}
-
-        return self._host.memo(("script extensions", folder), find)
-
     def _has_code(self, plain: Location) -> bool:
-        names = (name for folder in plain.folders for name in self.listing(folder))
+        names = (name for folder in plain.folders for name in entries_of(self._host, folder))
         return any(name.endswith((".py", *COMPILED)) for name in names)

@@ -1,15 +1,13 @@
 """Files of the user's that have the name of an installed or standard module."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping
 
 from envdoctor.facts.script_imports import Shadow
 from envdoctor.host import Host
+from envdoctor.installed.hiding import free_name, is_unbuilt
 from envdoctor.scripts.plan import Plan
-from envdoctor.scripts.project import COMPILED, Location, Project
-
-_MAX_FOLDERS = 40
+from envdoctor.scripts.project import Location, Project
 
 
 def shadow_of(
@@ -20,17 +18,13 @@ def shadow_of(
     taken = plan.taken.get(name, {})
     ours, theirs = (each.folders[0] if each.folders else each.file for each in (own, real))
     lacks = tuple(each for each, has in taken.items() if not has)
-    free = (
-        os.path.join(os.path.dirname(ours), f"{start}_{name}") for start in ("my", "own", "local")
-    )
-    free = (each + os.path.splitext(ours)[1] for each in free)
     return Shadow(
         name, ours, theirs,
-        kind=("unbuilt" if _is_unbuilt(host, ours, theirs) else "copy")
+        kind=("unbuilt" if is_unbuilt(host, ours, theirs) else "copy")
         if _is_copy(host, own, real)
         else "hides",
         lacks=lacks, is_used=any(taken.values()),
-        free_name=next((each for each in free if not host.exists(each)), ""),
+        free_name=free_name(host, ours),
     )  # fmt: skip
 
 
@@ -57,22 +51,7 @@ def _is_copy(host: Host, own: Location, real: Location) -> bool:
         ours, theirs = ({*host.names(e.folders[0])} - {"__pycache__"} for e in (own, real))
         if len(theirs) > 3 or (len(theirs) > 1 and theirs <= ours):
             return 2 * len(ours & theirs) > len(theirs)
-        if not _is_unbuilt(host, own.folders[0], real.folders[0]) and theirs - ours:
+        if not is_unbuilt(host, own.folders[0], real.folders[0]) and theirs - ours:
             return False
     ours, theirs = names_in(host, own.file), names_in(host, real.file)
     return real.file.endswith(".py") and 2 * len(ours & theirs) > len(theirs)
-
-
-def _is_unbuilt(host: Host, own: str, real: str) -> bool:
-    return _has_compiled(host, real) and not _has_compiled(host, own)
-
-
-def _has_compiled(host: Host, folder: str) -> bool:
-    folders = [folder]
-    for each in folders:
-        names = host.names(each)
-        if any(name.endswith(COMPILED) for name in names):
-            return True
-        inner = (os.path.join(each, name) for name in sorted(names) if "." not in name)
-        folders += [*filter(host.is_dir, inner)][: max(_MAX_FOLDERS - len(folders), 0)]
-    return False

@@ -11,6 +11,7 @@ from envdoctor.building.make.dry_run import DryRun
 from envdoctor.building.plan import Plan
 from envdoctor.building.runner import Runner
 from envdoctor.facts.build_run import BuildStep
+from envdoctor.model.paths import is_within
 
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _FETCHERS = ("wget", "curl", "git", "tar", "unzip", "rsync", "svn", "patch")
@@ -50,7 +51,7 @@ def run_configure_scripts(
         scripts = [each for each in commands if each.program == "configure" and each.sure]
         plain = all(each.program in ("configure", "mkdir") for each in commands)
         there = all(os.path.isfile(os.path.join(each.cwd, each.words[0])) for each in scripts)
-        inside = all(os.path.realpath(e.cwd).startswith(runner.scratch.folder) for e in scripts)
+        inside = all(is_within(os.path.realpath(e.cwd), runner.scratch.folder) for e in scripts)
         if scripts and plain and there and inside:
             step = runner.run(["/bin/sh", "-c", line], folder, title="Running configure", env=env)
             if step.status != 0:

@@ -15,6 +15,7 @@ from envdoctor.building.trials.checkout import lfs_pointer
 from envdoctor.building.trials.groups import Group
 from envdoctor.building.trials.outputs import BuildOutputs
 from envdoctor.facts.build_run import BuildNeed, BuildStep
+from envdoctor.model.paths import is_within
 
 _MAX_ROUNDS = 200
 _MARK = "envdoctor-placeholder"
@@ -105,7 +106,7 @@ class HeaderScan:
         own, folders = self._bench.is_own, sorted(group.include_folders, key=len, reverse=True)
         for asker, path in included:
             if own(asker) and not own(path) and not re.search(_OF_THE_COMPILER, path):
-                if not path.startswith(self._bench.folder):
+                if not is_within(path, self._bench.folder):
                     names = (path[len(f) + 1 :] for f in folders if path.startswith(f"{f}/"))
                     name = next(names, re.split(r"/include/(?:\w+-linux-\w+/)?", path)[-1])
                     yield BuildNeed(name, "header", "found", path=path)

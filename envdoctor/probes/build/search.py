@@ -48,8 +48,6 @@ def _wanted(source: Source) -> list[str]:
         *(s.value for s in source.all("header", "cblas.h", "mkl.h")),
     ]
     asked = [each.value for each in source.all("library") if re.fullmatch(_CHECKED, each.value)]
-    if source.all("library", "any-lapack"):
-        asked.append("lapack")
     libraries = ["cudart", "cudnn", *_BLAS, *asked]
     return list(dict.fromkeys([*headers, *(f"-l{name}" for name in libraries)]))
 

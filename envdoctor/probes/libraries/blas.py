@@ -9,6 +9,7 @@ from typing import Literal
 from envdoctor.facts.blas import SYSTEM, Alternative, Blas, BlasLibrary
 from envdoctor.facts.images import Images, Load, family
 from envdoctor.facts.python import Interpreter
+from envdoctor.installed.modules import first_module_file, package_or_file
 from envdoctor.loader.binaries import Binary, binary_at
 from envdoctor.loader.glibc import Linker
 from envdoctor.loader.identify import identify, version_in_name
@@ -105,8 +106,8 @@ def _package_loads(
 
 
 def _package_folder(host: Host, python: Interpreter | None, package: str) -> str | None:
-    folders = (os.path.join(entry, package) for entry in (python.sys_path if python else ()))
-    return next((each for each in folders if host.is_file(os.path.join(each, "__init__.py"))), None)
+    file = first_module_file(host, python.sys_path if python else (), package)
+    return os.path.dirname(file) if package_or_file(file) != file else None
 
 
 def _blas_among(host: Host, loads: Iterable[Load], user: str) -> Iterator[BlasLibrary]:

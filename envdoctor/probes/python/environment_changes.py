@@ -10,11 +10,12 @@ from envdoctor.facts.python_demands import demands
 from envdoctor.facts.python_environment import Environment, OldPlace, OldVersion, OtherPip
 from envdoctor.facts.python_installs import reads_installs
 from envdoctor.host.pythons import python_of_script
+from envdoctor.installed.modules import first_module_file
+from envdoctor.model.paths import is_within
 from envdoctor.plugin import Absent, Host, Target, known, probe
 from envdoctor.probes.python import interpreter as interpreters
 from envdoctor.probes.python import packages as listings
 from envdoctor.probes.python.environment import python_of_version, venv_version
-from envdoctor.probes.python.hidden_modules import module_in
 
 _MAX_SCRIPTS = 20  # of bin, read for their #! lines
 
@@ -63,12 +64,12 @@ class _Lacking:
         names = {name.partition(".")[0] for name in (*target.modules, *(target.imports or ()))}
         if not target.modules:
             names |= plain_imports(t for each in own for t in python_files(host, each).values())
-        endings, folders = (*python.extension_suffixes, ".py"), (*own, *python.sys_path)
+        folders = (*own, *python.sys_path)
         return {
             name
             for name in names - stdlib_module_names
             if not self._packages.providers(name)
-            and not any(module_in(host, each, name, endings) for each in folders)
+            and not first_module_file(host, folders, name, python.extension_suffixes)
         }
 
 
@@ -109,7 +110,7 @@ def _old_version(
         needed = tuple(each.name for each in lost if lacking.includes(each))
         if asked := [e for e in lost if _was_asked_for(host, e) or e.name in needed] or lost:
             # Once packages were installed for the new version, the old ones are only left over.
-            in_use = any(each.location.startswith(interpreter.prefix) for each in packages.packages)
+            in_use = any(is_within(each.location, interpreter.prefix) for each in packages.packages)
             is_stale = version == made_with and not in_use
             same = python_of_version(host, target, version) if is_stale else ""
             return OldVersion(version, site, tuple(asked), is_stale, same, needed)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from envdoctor.facts.python import Interpreter, Packages, watched_modules
 from envdoctor.facts.python_installs import HiddenModule, HiddenModules
-from envdoctor.loader.search import listing
+from envdoctor.installed.modules import entries_of, module_file, package_or_file
 from envdoctor.plugin import Absent, Host, Target, probe, whole_machine
 
 # Python has imported these before it looks at the folder.
@@ -56,7 +56,7 @@ def _first_folders(host: Host, target: Target, interpreter: Interpreter) -> list
 def _source_folders(host: Host, interpreter: Interpreter) -> Iterator[str]:
     """The entries of PYTHONPATH that hold the user's code, and not installed packages."""
     for entry in interpreter.python_path:
-        names = listing(host, entry) or ()
+        names = entries_of(host, entry)
         is_site = entry.endswith("-packages") or any(n.endswith(".dist-info") for n in names)
         if entry in interpreter.sys_path and not (is_site or _is_standard(host, entry)):
             yield entry
@@ -66,34 +66,30 @@ def _clashes(
     host: Host, interpreter: Interpreter, folder: str, is_first: bool
 ) -> Iterator[tuple[str, str, str]]:
     """Each module of the folder that sys.path has too: its name, its path and the other's."""
-    stems = {name.partition(".")[0] for name in listing(host, folder) or ()}
+    stems = {name.partition(".")[0] for name in entries_of(host, folder)}
     names = sorted(filter(str.isidentifier, stems - _LOADED_AT_START - _NEVER_IMPORTED))
     entries = [each for each in interpreter.sys_path if each != folder]
     if not is_first:  # python.duplicate-install compares the copies of numerical packages
         names = [name for name in names if name not in watched_modules()]
         entries = [each for each in entries if each not in interpreter.python_path]
-    endings = (*interpreter.extension_suffixes, ".py", ".pyc")
+    suffixes = interpreter.extension_suffixes
     for name in names:
-        others = (module_in(host, entry, name, endings, namespace=True) for entry in entries)
+        others = (_installed(host, entry, name, suffixes) for entry in entries)
         if (real := next(filter(None, others), "")) and (
-            own := module_in(host, folder, name, endings)
+            own := package_or_file(module_file(host, folder, name, suffixes))
         ):
             if host.realpath(own) != host.realpath(real):  # as in an editable install
                 yield name, own, real
 
 
-def module_in(
-    host: Host, folder: str, name: str, endings: tuple[str, ...], namespace: bool = False
-) -> str:
-    """The package or file that an import takes. A folder without __init__ yields to any other."""
-    names, path = listing(host, folder) or frozenset(), os.path.join(folder, name)
-    if name in names:
-        inside = listing(host, path) or frozenset()
-        is_namespace = namespace and folder.endswith("-packages") and inside - {"__pycache__"}
-        if is_namespace or any(f"__init__{end}" in inside for end in endings):
-            return path
-    return next((path + end for end in endings if name + end in names), "")
+def _installed(host: Host, folder: str, name: str, suffixes: tuple[str, ...]) -> str:
+    """Its folder or file. Among installed packages, a namespace such as google counts too."""
+    if file := module_file(host, folder, name, suffixes):
+        return package_or_file(file)
+    path = os.path.join(folder, name)
+    is_installed = folder.endswith("-packages") and name in entries_of(host, folder)
+    return path if is_installed and entries_of(host, path) - {"__pycache__"} else ""
 
 
 def _is_standard(host: Host, folder: str) -> bool:
-    return folder.endswith(("lib-dynload", "DLLs")) or "os.py" in (listing(host, folder) or ())
+    return folder.endswith(("lib-dynload", "DLLs")) or "os.py" in entries_of(host, folder)

@@ -22,6 +22,7 @@ from envdoctor.facts.python import (
     watched_modules,
 )
 from envdoctor.facts.python_requirements import required_name
+from envdoctor.installed.modules import folder_listing, module_file, package_or_file
 from envdoctor.plugin import Host, Target, Unknown, known, probe
 from envdoctor.probes.python.metadata import assigned, headers, requirements, values
 from envdoctor.probes.python.requirements import only_the_job, with_requirements
@@ -94,11 +95,6 @@ def _distinct_entries(host: Host, interpreter: Interpreter) -> list[str]:
     return list(by_folder.values())
 
 
-def folder_listing(host: Host, folder: str) -> list[str] | Unknown:
-    names = host.memo(("python listing", folder), lambda: host.listdir(folder))
-    return names if isinstance(names, list | Unknown) else []
-
-
 def _packages_in(host: Host, entry: str) -> list[_Listed]:
     names = known(folder_listing(host, entry), None) or []
     # pip renames what it is about to remove to "~umpy", and leaves that if it is interrupted.
@@ -158,14 +154,9 @@ def _editable_source(text: str) -> str:
 def _modules_in(
     host: Host, entry: str, interpreter: Interpreter, wanted: Iterable[str]
 ) -> Iterator[Module]:
-    names = set(known(folder_listing(host, entry), None) or ())
-    endings = (*interpreter.extension_suffixes, ".py")
     for name in wanted:
-        # A folder with no __init__.py is a namespace, which yields to any real package.
-        if name in names and host.is_file(os.path.join(entry, name, "__init__.py")):
-            yield Module(name, os.path.join(entry, name), entry)
-        elif file := next((name + end for end in endings if name + end in names), None):
-            yield Module(name, os.path.join(entry, file), entry)
+        if file := module_file(host, entry, name, interpreter.extension_suffixes):
+            yield Module(name, package_or_file(file), entry)
 
 
 def _editable_modules(

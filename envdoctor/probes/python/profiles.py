@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from envdoctor.facts.profiles import Profile, Profiles
 from envdoctor.facts.python import Package, Packages
 from envdoctor.host.pyproject import Pyproject, nearest_pyproject, pyproject_in
+from envdoctor.installed.modules import folder_listing
 from envdoctor.model.errors import InputError
 from envdoctor.plugin import Absent, Host, Target, known, probe
-from envdoctor.probes.python.packages import folder_listing
 
 FOLDER = "envdoctor_profiles"  # beside the packages, so the listing of site-packages shows it
 MAX_PROFILES = 200  # in one folder

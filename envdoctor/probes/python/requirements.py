@@ -1,6 +1,5 @@
 """Adds to the list of packages what each requires, and the modules that it installs."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -24,6 +23,7 @@ from envdoctor.facts.python_demands import (
     with_undecided,
 )
 from envdoctor.facts.python_ranges import contains
+from envdoctor.installed.modules import first_module_file
 from envdoctor.plugin import Host, Target, Unknown, for_imports, whole_machine
 from envdoctor.probes.python.metadata import headers, requirements, top_level_modules, values
 
@@ -100,7 +100,7 @@ class _Reader:
         read = list(filter(None, map(self.get, dict.fromkeys(likely))))
         left = wanted.difference(*(each.modules for each in read))
         places = {each.location for each in self._listed.packages}
-        left = {name for name in left if _module_in(self._host, places, name)}
+        left = {name for name in left if first_module_file(self._host, places, name)}
         # The rest mostly have the module in their name, as PyYAML and Pillow do.
         words = list(map(normalised, left))
         for name in sorted(self._by_name, key=lambda name: not any(w in name for w in words)):
@@ -121,8 +121,9 @@ class _Reader:
             if each not in self._empty
         )
         absent = {each.name for each in found if isinstance(each, Demand) and not each.found}
+        folders, suffixes = interpreter.sys_path, interpreter.extension_suffixes
         modules = {
-            name: _module_in(self._host, interpreter.sys_path, _likely_module(name))
+            name: first_module_file(self._host, folders, _likely_module(name), suffixes)
             for name in sorted(absent)
         }
         return replace(
@@ -159,10 +160,3 @@ class _Reader:
 def _likely_module(name: str) -> str:
     """Outside numerical packages, a word such as -contrib marks another project, not a build."""
     return modules_of(name)[0] if is_numerical(name) else name.replace("-", "_")
-
-
-def _module_in(host: Host, folders: Iterable[str], name: str) -> str:
-    """The file that an import of this name would run; empty if there is none."""
-    files = (os.path.join(name, "__init__.py"), f"{name}.py")
-    paths = (os.path.join(folder, file) for folder in folders for file in files)
-    return next(filter(host.is_file, paths), "")

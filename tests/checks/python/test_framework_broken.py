@@ -123,6 +123,7 @@ NO_FILE = ": cannot open shared object file: No such file or directory"
     "message, id, subject",
     [
         ("libcuda.so.1" + NO_FILE, "driver.missing", "libcuda.so.1"),
+        ("libopenblas.so.0" + NO_FILE, "blas.missing", "libopenblas.so.0"),
         ("libtorch_cuda.so" + NO_FILE, "python.version-conflict", "libtorch_cuda.so"),
         ("libz.so.1: 无法打开共享对象文件", "loader.library-missing", "libz.so.1"),
         ("libcudnn.so.*[0-9] not found in the system path", "cudnn.missing", "torch"),

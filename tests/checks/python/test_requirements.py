@@ -5,11 +5,12 @@ import subprocess
 
 import pytest
 from support.build import write
-from support.doctor import doctor, rules, text_of
+from support.doctor import after_fix, doctor, problems, rules, text_of
 from support.environments import Environment, install, torch_files, wheel
 from support.parts import part
 
 from envdoctor import catalogue
+from envdoctor.facts.conda import CondaPackage, CondaPackages
 from envdoctor.facts.python import Interpreter, Package, Packages
 from envdoctor.facts.python_requirements import parse_requirement
 from envdoctor.host import Host
@@ -290,3 +291,21 @@ def test_a_log_gets_only_the_unmet_requirement_that_it_is_about(job, module, rel
     log = f"ModuleNotFoundError: No module named '{module}'\n"
     said = doctor("explain", "-", "--here", "--python", job.python, input=log, env=job.env).stdout
     assert module in said and ("by pillow 11.0" in said) == related
+
+
+def test_a_folder_whose_name_starts_as_conda_s_prefix_is_not_conda_s():
+    conda = CondaPackages("/env", (CondaPackage("a", "1.0"),))
+    packages = package("a", location="/env/site"), package("a", location="/env2/site")
+    marked = rules("python.requirements")._marked_as_conda_s(packages, conda)
+    assert [each.installer for each in marked] == ["conda", ""]
+
+
+@pytest.mark.parametrize("with_uv", [True, False])
+def test_a_log_s_pip_command_works_here_in_an_environment_without_pip(env, tmp_path, with_uv):
+    wheel(tmp_path / "wheels", "pyyaml", "6.0", {"yaml.py": ""})
+    env.env |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(tmp_path / "wheels")}
+    if with_uv:
+        env.use_uv(tmp_path / "wheels")
+    log = "ModuleNotFoundError: No module named 'yaml'\n"
+    (found,) = problems("explain", "-", "--here", "--python", env.python, input=log, env=env.env)
+    assert after_fix(found, f"{env.python} -c 'import yaml'", env.env).returncode == 0
