@@ -17,6 +17,7 @@ _NAMED = (
 )
 _NAMES = ("token", "secret", "passw", "passp", "credential", "key")  # one is in each of those
 _VALUE = (
+    r"""(?:[bfru](?=["'][^\s"',]))?"""  # as in Python's b"..."
     r"""(?P<secret>(?P<escaped>\\{1,7}["']).{1,256}?(?P=escaped)"""  # -DNAME=\"a b\"
     r"""|"(?:\\.|[^"\\])+"|"[^"]+"|'[^']+'|["']?(?:\\.|[^\s&;'"])+)"""
 )
@@ -24,7 +25,11 @@ _OPTION = rf"(?:--[\w-]{{0,24}}|(?<![\w-])-){_NAMED}"
 _SHORT_OPTION = r"--(?:[\w-]{0,24}[_-])?(?<!no-)(?:auth|key|pass|pwd|pat)"
 _CUT = r"""(?=\.\.\.|['"]?$|['"] )"""  # where a long text may have been cut short
 _GAP = r"(?:,|(?:\s|\\\r?\n)+)(?!-|\\\r?\n)"  # before an option's value; a comma is -Wl's
-_IS = r"""(?:["']?\s?=(?!=)\s?|\\?["']?: +|\\?["']:)"""  # == pins a package's version
+_TYPE = r": (?:Optional\[str\]|str(?: \| None)?|bytes)"
+_SPACES = r"(?:[ \t]{2,16}|\s?)"
+# == pins a package's version.
+_IS = rf"""(?:(?:["']\]?|{_TYPE})?{_SPACES}=(?!=)(?:> )?{_SPACES}|\\?["']?: +|\\?["']:)"""
+_UPPER = r"[A-Z\d_]{0,40}(?:TOKEN|SECRET|PASSWORD|_KEY)"  # the name of a variable
 _HOST = r"[A-Za-z][\w-]*\.[A-Za-z]|(?:\d{1,3}\.){3}\d"
 _NEXT = r"""(?:[ \t]{1,8}|["'], ?["'])"""  # between arguments, in a shell or in a Python list
 _ARGUMENTS = rf"(?:{_NEXT}[^\s;|&,]{{1,200}}?){{0,12}}?{_NEXT}"  # up to a later one of this command
@@ -44,6 +49,14 @@ _IN_CONTEXT = (
     (_NAMES, rf"(?i){_OPTION}{_GAP}{_VALUE}"),
     (("auth", "key", "pass", "pwd", "-pat"), rf"(?i){_SHORT_OPTION}(?:=|{_GAP}){_VALUE}"),
     (("'--", '"--'), rf"""(?i)(?:{_OPTION}|{_SHORT_OPTION})["'], ?(?!["']-)(?=["']){_VALUE}"""),
+    (("token'", 'token"', "token ", "secret", "password", "_key"),
+     rf"""(?:\(["']{_UPPER}["'], ?(?=["'])|\b(?:ENV|setenv) {_UPPER} +){_VALUE}"""),
+    (("</",), rf"(?i)<{_NAMED}>(?P<secret>[^<\s]{{1,256}})</"),
+    (("auth(", "auth=(", "auth = ("),
+     rf"""(?i)auth(?: ?= ?)?\((?:"[^"]{{0,99}}"|'[^']{{0,99}}'|\w+), ?(?=["']){_VALUE}"""),
+    (("machine ",), r"\bmachine \S+ login \S+ password (?P<secret>\S+)"),  # .netrc
+    (("accesssignature",), rf"(?i)accesssignature={_VALUE}"),
+    (("hooks",), r"(?:://hooks\.[\w.-]+/\w+|/api/webhooks)/(?P<secret>[\w/-]{16,})"),
     (("cookie:",), r"(?i)cookie: *(?P<secret>[\w-]+=[^\n'\"]+)"),
     (("pass=", "pwd=", "pw=", "auth=", "_key="),
      rf"(?i)(?:(?<![a-z])(?:pass|pwd?|auth)|_key)=(?!=\d){_VALUE}"),
