@@ -9,7 +9,7 @@ from envdoctor.facts.pins import BuildReader, Pin
 from envdoctor.facts.python import Frameworks, Interpreter, Package, Packages
 from envdoctor.facts.system import System
 from envdoctor.model.record import record
-from envdoctor.plugin import Finding, Target, Unknown, derived
+from envdoctor.plugin import Finding, Target, Unknown, derived, known
 
 from ..driver.too_old import for_runtime
 from ..job.imports import JobImports
@@ -25,6 +25,7 @@ class GpuFit:
     gpus: Gpus | None
     system: System | None
     interpreter: Interpreter | None
+    unknown: Unknown | None = None  # why the driver or the GPUs could not be examined
 
     def faults(self, pins: Sequence[Pin]) -> Iterator[Finding | Unknown]:
         """The ordinary checks' findings, each with its id. Nothing, on a machine with no driver."""
@@ -36,6 +37,8 @@ class GpuFit:
         for each in built.frameworks if driver or gpus else ():
             if not each.flavour:
                 yield Unknown(f"it is not known which GPUs and drivers {each.label} is built for")
+        if self.unknown and any(each.flavour == "cuda" for each in built.frameworks):
+            yield Unknown(f"the pins were not held against the GPUs: {self.unknown.reason}")
         if driver:
             too_old = for_runtime(
                 target, driver, job, system, gpus, None, built, python, packages, None, every
@@ -52,12 +55,14 @@ class GpuFit:
 def gpu_fit(
     target: Target,
     reader: BuildReader,
-    driver: Driver | None,
-    gpus: Gpus | None,
+    driver: Driver | Unknown | None,
+    gpus: Gpus | Unknown | None,
     system: System | None,
     interpreter: Interpreter | None,
 ) -> GpuFit:
-    return GpuFit(target, reader, driver, gpus, system, interpreter)
+    unknown = next((each for each in (driver, gpus) if isinstance(each, Unknown)), None)
+    found = known(driver, None), known(gpus, None)
+    return GpuFit(target, reader, *found, system, interpreter, unknown)
 
 
 def _with_id(id: str, results: Iterator[Finding | Unknown]) -> Iterator[Finding | Unknown]:

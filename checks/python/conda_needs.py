@@ -8,7 +8,7 @@ from envdoctor.facts.conda_specs import matches, spec_name
 from envdoctor.facts.python import Package, normalised
 from envdoctor.facts.system import System
 from envdoctor.model.record import record
-from envdoctor.plugin import Finding, Severity, derived, row
+from envdoctor.plugin import Finding, Severity, Unknown, derived, row
 
 from ..advice.installer import Installer
 from ..job.imports import JobImports
@@ -32,6 +32,12 @@ class Gap(NamedTuple):
 class CondaGaps:
     prefix: str
     gaps: tuple[Gap, ...]  # the worst first
+    undecided: tuple[Gap, ...] = ()  # specs of a form that is not understood
+
+    def unknown(self, is_installed: bool) -> Iterator[Unknown]:
+        for each in self.undecided:
+            if bool(each.found) == is_installed:
+                yield Unknown(f"cannot evaluate {each.asker.label}'s requirement {each.spec[:80]}")
 
 
 @derived
@@ -44,27 +50,30 @@ def conda_gaps(
     used = {name for each in imports.packages for name in conda_names(each)}
     wheels = [each for each in unmet.packages.by_name().values() if each.installer != "conda"]
     stand_ins = {name: each for each in wheels for name in conda_names(each.name)}
-    gaps = []
+    gaps: list[Gap] = []
+    undecided: list[Gap] = []
     for asker in conda.packages:
         if imports.question == "environment" or normalised(asker.name) in used:
-            for spec, found in _unmet(asker, records):
+            for spec, found, is_sure in _unmet(asker, records):
                 wheel = stand_ins.get(normalised(spec_name(spec)))
-                gaps.append(_gap(asker, spec, found, wheel, imports))
-    return CondaGaps(conda.prefix, tuple(sorted(gaps, key=lambda each: -each.severity.weight)))
+                (gaps if is_sure else undecided).append(_gap(asker, spec, found, wheel, imports))
+    gaps.sort(key=lambda each: -each.severity.weight)
+    return CondaGaps(conda.prefix, tuple(gaps), tuple(undecided))
 
 
 def _unmet(
     asker: CondaPackage, records: dict[str, CondaPackage]
-) -> Iterator[tuple[str, CondaPackage | None]]:
+) -> Iterator[tuple[str, CondaPackage | None, bool]]:
+    """Each spec that may be unmet, what is installed, and whether it surely is unmet."""
     for specs, is_needed in ((asker.depends or (), True), (asker.constrains, False)):
         for spec in specs:
             name = spec_name(spec)
             if found := records.get(name):
-                if matches(spec, found) is False:
-                    yield spec, found
+                if not (fits := matches(spec, found)):
+                    yield spec, found, fits is False
             # A name like __cuda stands for a part of the machine; brackets may hold a condition.
-            elif is_needed and not name.startswith("__") and "[" not in spec:
-                yield spec, None
+            elif is_needed and not name.startswith("__"):
+                yield spec, None, "[" not in spec
 
 
 def _gap(

@@ -49,7 +49,7 @@ def files_damaged(files: InstalledFiles, installer: Installer) -> Iterator[Findi
             fix=("Change each package with one installer: conda may write over pip's files.",),
         )
     for each in files.unread:
-        yield Unknown(f"{each.package}: {each.reason}".removeprefix(": "), asked=not each.package)
+        yield Unknown(f"{each.package}: {each.reason}".removeprefix(": "), asked=True)
     yield from without_record(files)
     if files.of_system:
         yield Unknown(f"the files of the system's packages are not read: {listed(files.of_system)}")

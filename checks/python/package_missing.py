@@ -23,6 +23,7 @@ def requirement_absent(
     gaps = [each for each in conda.gaps if not each.found] if conda else []
     if conda:
         yield from gap_findings(conda.prefix, gaps, installer)
+        yield from conda.unknown(is_installed=False)
     reported = frozenset(normalised(e.name) for e in gaps if e.severity is not Severity.NOTE)
     yield from absent_findings(unmet, installer, reported)
     yield from unmet.unknown(is_installed=False)

@@ -8,6 +8,7 @@ from envdoctor.facts.conda import CondaPackages, conda_names
 from envdoctor.facts.python import Interpreter, Package, Packages, is_numerical
 from envdoctor.facts.python_demands import Demand, Undecided, with_undecided
 from envdoctor.facts.python_ranges import contains
+from envdoctor.facts.python_requirements import parse_version
 from envdoctor.model.paths import is_within
 from envdoctor.model.record import record
 from envdoctor.plugin import Severity, Unknown, derived
@@ -78,6 +79,8 @@ def judge(
         if isinstance(demand, Undecided):
             undecided += [demand] if imports.includes_package(demand.asker.name) else []
             continue
+        if _has_no_version(demand) and imports.includes_package(demand.asker.name):
+            undecided.append(Undecided(demand.asker, demand.text, True))
         can_tell = demand.found or (packages.complete and demand.asker.requirements is not None)
         if demand.is_met or not can_tell or is_the_systems_choice(demand):
             continue
@@ -88,6 +91,14 @@ def judge(
             found.append(Shortfall(demand, lessened(severity, excuse), why))
     found.sort(key=lambda each: -each.severity.weight)
     return Unmet(packages, tuple(found), conda.removed if conda else (), tuple(undecided))
+
+
+def _has_no_version(demand: Demand) -> bool:
+    """Whether a range is asked of a package whose version is not valid."""
+    found, is_read = demand.found, demand.asker.requirements is not None
+    if not (found and is_read and demand.requirement.specifier) or parse_version(found.version):
+        return False
+    return not is_the_systems_choice(demand)
 
 
 def severity_of_misfit(package: Package, certain: bool, imports: JobImports) -> Severity | None:

@@ -8,6 +8,7 @@ from envdoctor.facts.python_files import Extensions
 from envdoctor.plugin import Unknown, check, whole_machine
 
 from ..job.imports import JobImports, about_packages
+from .conda_needs import CondaGaps
 from .requirements import Unmet
 from .unread import unknown
 
@@ -28,9 +29,10 @@ def packages_unread(
 
 @check("python.version-conflict", when=about_packages)
 def requirements_unread(
-    unmet: Unmet, conda: CondaPackages | None, imports: JobImports
+    unmet: Unmet, conda: CondaPackages | None, gaps: CondaGaps | None, imports: JobImports
 ) -> Iterator[Unknown]:
     """Every requirement, and every record of conda's, could be read."""
     for each in conda.unread if conda else ():
         yield Unknown(each.reason, asked=imports.includes_package(each.package))
     yield from unmet.unknown(is_installed=True)
+    yield from gaps.unknown(is_installed=True) if gaps else ()

@@ -42,7 +42,7 @@ class Demand(NamedTuple):
 
     @property
     def is_met(self) -> bool:
-        """A pre-release counts, as it does for pip. A version that cannot be read is let pass."""
+        """A pre-release counts, as it does for pip. A version that is not valid is no fault."""
         if not (self.found and self.requirement.specifier):
             return bool(self.found)
         version = parse_version(self.found.version)

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from envdoctor.facts.images import Image, Load
-from envdoctor.facts.python import Interpreter, Package
+from envdoctor.facts.python import Interpreter, Package, Unread
 from envdoctor.facts.python_installs import Unloadable
 from envdoctor.installed.manifests import Manifest
 from envdoctor.loader.binaries import binary_at
 from envdoctor.loader.glibc import Linker, Process
 from envdoctor.loader.package_sources import Sources
-from envdoctor.model.fact import known
+from envdoctor.model.fact import Unknown, known
 
 # Small images leave out the libraries of the others, such as Tk, on purpose.
 _STANDARD = ("_ssl", "_hashlib", "_ctypes", "_sqlite3", "_bz2", "_lzma", "zlib")
@@ -29,6 +29,7 @@ class LibrarySearch:
         # A package that needs another wheel's library loads that first, by its path.
         in_sites = (name for each in manifests for name in each.binaries if _is_shipped(each, name))
         self._shipped = {name.rpartition("/")[2] for name in in_sites}
+        self.unread: list[Unread] = []
 
     def of_package(self, manifest: Manifest) -> Unloadable | None:
         inside = {name: manifest.in_site(name) or "" for name in manifest.binaries}
@@ -108,7 +109,9 @@ class LibrarySearch:
 
     def _is_loadable(self, path: str) -> bool:
         """A damaged or foreign file is another finding, and a linker script is none."""
-        binary = known(binary_at(self._host, path), None)
+        binary = known(found := binary_at(self._host, path), None)
+        if why := found.reason if isinstance(found, Unknown) else binary and binary.unread:
+            self.unread.append(Unread("", why if path in why else f"{path}: {why}"))
         own = known(binary_at(self._host, self._interpreter.executable), None)
         if not (binary and binary.elf and own and own.header):
             return False

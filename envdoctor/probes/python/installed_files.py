@@ -107,7 +107,8 @@ def extension_libraries(
         if not (each.replaced_by or each.package.name in foreign)
         and modelled.isdisjoint(each.package.modules)
     ]
-    return ExtensionLibraries(tuple(filter(None, [search.of_python(), *found])), tuple(unread))
+    unloadable = tuple(filter(None, [search.of_python(), *found]))
+    return ExtensionLibraries(unloadable, (*unread, *search.unread))
 
 
 def _while_there_is_time(

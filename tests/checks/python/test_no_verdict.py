@@ -1,5 +1,6 @@
 """What could not be examined is listed as such, and never among the checks that passed."""
 
+import os
 import sys
 import sysconfig
 from dataclasses import replace
@@ -12,14 +13,15 @@ from support.environments import OWN_TAG, Environment
 from support.lock_seeds import ENVIRONMENT
 
 from envdoctor.api import examination
+from envdoctor.facts.conda import CondaPackage, CondaPackages
 from envdoctor.facts.driver import Driver
 from envdoctor.facts.gpus import Gpu, Gpus
-from envdoctor.facts.python import Packages
+from envdoctor.facts.python import Package, Packages
 from envdoctor.facts.python_markers import Markers
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.plugin import Host, Target, Version
+from envdoctor.plugin import Absent, Host, Target, Unknown, Version
 from envdoctor.probes.python.locks import compared
-from envdoctor.testing import check_host
+from envdoctor.testing import check_host, run_check
 
 MISSING, CONFLICT = "python.package-missing", "python.version-conflict"
 DAMAGED, MISMATCH = "python.install-damaged", "python.wheel-mismatch"
@@ -180,3 +182,48 @@ def test_a_pin_is_held_against_the_gpus_of_its_release(tmp_path, text, capabilit
     found = locked(tmp_path, text, capability)
     said = [each.severity.value for each in found.findings if each.id == "gpu.arch-unsupported"]
     assert "".join(said + ["unknown" for _ in found.skipped]) == verdict
+
+
+@pytest.mark.parametrize(("line", "ids"), [("b>=2", {CONFLICT}), ("b", set())])
+def test_an_installed_version_that_is_not_valid(env, line, ids):
+    env.install("a", "1.0", requires=[line])
+    env.install("b", "1.0custom")
+    assert unjudged(env, MISSING, CONFLICT) == ids
+
+
+@pytest.mark.parametrize(
+    ("spec", "ids"),
+    [("b[version='>=2']", {CONFLICT}), ("c[when=__linux]", {MISSING}), ("b >=1", set())],
+)
+def test_a_spec_of_conda_s_that_is_not_understood(spec, ids):
+    records = CondaPackage("a", "1.0", depends=(spec,)), CondaPackage("b", "1.0", depends=())
+    facts = Packages(()), CondaPackages("/env", records)
+    assert {id for id in (MISSING, CONFLICT) if run_check(id, *facts).skipped} == ids
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="libraries are resolved only on Linux")
+def test_an_extension_that_cannot_be_read_has_no_verdict_on_its_libraries(env):
+    env.install("a", "1.0", {"a/__init__.py": "", f"a/_c{SUFFIX}": ""}, tag=OWN_TAG)
+    path = library(env.site / f"a/_c{SUFFIX}")
+    assert not unjudged(env, "loader.library-missing")
+    path.unlink()
+    path.mkdir()  # unreadable for root too
+    assert check_host(Host(), env.target(), "loader.library-missing").exit_status() == 3
+
+
+def test_a_record_that_cannot_be_read_gives_no_pass(env):
+    env.install("a", "1.0")
+    os.truncate(env.site / "a-1.0.dist-info/RECORD", 257 << 20)
+    assert check_host(Host(), env.target(), DAMAGED, MISSING).exit_status() == 3
+
+
+@pytest.mark.parametrize(("driver", "count"), [(Unknown("it hangs"), 1), (Absent("none"), 0)])
+def test_pins_are_not_passed_for_a_driver_that_does_not_answer(tmp_path, driver, count):
+    write(tmp_path / "needs", "torch==2.14.1+cu126")
+    target = Target(cwd="/", locks=("/needs",), only_locks=True)
+    python, _, conda = ENVIRONMENT
+    packages = Packages((Package("torch", "2.14.1+cu126", requirements=()),))
+    found = compared(Host(tmp_path), target, python, packages, conda)
+    snapshot = Snapshot.of(target, python, packages, found)
+    facts = {**snapshot.facts, Driver.fact_key: driver, Gpus.fact_key: driver}
+    assert len(examination.judge(replace(snapshot, facts=facts)).skipped) == count
