@@ -31,6 +31,7 @@ _MAX_FOLDERS = 50_000  # walked for a package that has no RECORD
 _MAX_BYTES = 2 << 30  # searched in one package
 _LARGEST_WHOLE = 512 << 20  # of a file that has no section of constants to pick out
 _SMALL_FILE = 1 << 20
+_TEST_FILE = r"(?:^|_)(?:conf)?test(?:s|ing)?(?:_|\.py$)"
 _TORCH_SYMBOLS = (
     "_ZN3c10",
     "_ZNK3c10",
@@ -135,14 +136,16 @@ def _read(host: Host, package: Package, context: _Context) -> _Read:
 
 
 def _imports_numpy(host: Host, package: Package) -> bool:
-    """Whether a file in its top folder does so, or it is a bare extension module."""
+    """Whether a file in its top folder, tests apart, does so, or it is a bare extension module."""
     from envdoctor.installed.sources import plain_imports, python_files
 
     for module in package.modules:
         folder = os.path.join(package.location, module)
         texts = python_files(host, folder) if host.is_dir(folder) else {}
         texts = texts or {module: host.text(f"{folder}.py")}
-        if "numpy" in plain_imports(text for text in texts.values() if "numpy" in text):
+        named = (path for path, text in texts.items() if "numpy" in text)
+        own = (texts[path] for path in named if not re.search(_TEST_FILE, os.path.basename(path)))
+        if "numpy" in plain_imports(own):
             return True
         if not any(texts.values()) and host.glob(package.location, f"{module}.*so"):
             return True
@@ -224,10 +227,10 @@ def _numpy_abi(host: Host, blank: Extension, files: list[str], sizes: dict[str, 
             if (budget := budget - len(piece)) < 0:
                 return _Read(too_large=True)
             seen.update(re.findall(rb"numpy\._?core(?:\.multiarray(?: failed)?)?", piece))
+            if any(each.startswith(b"numpy._core") for each in seen):
+                return _Read(replace(blank, path=path, numpy=2))
             if b"_ARRAY_API" in piece:
                 seen.add(b"_ARRAY_API")
-        if any(each.startswith(b"numpy._core") for each in seen):
-            return _Read(replace(blank, path=path, numpy=2))
         # Cython may leave only the message of the import, and pybind11 only the import.
         has_message, has_import = b"numpy.core.multiarray failed" in seen, b"_ARRAY_API" in seen
         old = replace(blank, path=path, numpy=1, numpy_at_import=has_message)

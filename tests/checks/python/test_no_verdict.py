@@ -227,3 +227,12 @@ def test_pins_are_not_passed_for_a_driver_that_does_not_answer(tmp_path, driver,
     snapshot = Snapshot.of(target, python, packages, found)
     facts = {**snapshot.facts, Driver.fact_key: driver, Gpus.fact_key: driver}
     assert len(examination.judge(replace(snapshot, facts=facts)).skipped) == count
+
+
+@with_numpy_1
+@pytest.mark.parametrize(("file", "count"), [("_internal_testing.py", 0), ("latest.py", 1)])
+def test_numpy_in_a_package_s_tests_is_no_need_of_the_package(env, file, count):
+    env.install("numpy", "2.2.6")
+    files = {"a/__init__.py": "", f"a/{file}": "import numpy", f"a/_c{SUFFIX}": NUMPY_1}
+    env.install("a", "1.0", files, tag=OWN_TAG)
+    assert len(env.problems(CONFLICT)) == count
