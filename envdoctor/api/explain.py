@@ -27,11 +27,10 @@ from envdoctor.logs.reports import own_findings, paste
 from envdoctor.logs.reports.own_inventory import inventory
 from envdoctor.logs.reports.report_lines import FAILURE
 from envdoctor.logs.reports.sheet import MAX_MACHINES
-from envdoctor.logs.search import WholeLog
 from envdoctor.logs.signatures import Signatures, load_signatures, regex
 from envdoctor.logs.text import CHUNK
 from envdoctor.logs.unexplained import failure_in, trouble_in, unknown_line_in
-from envdoctor.logs.words import Words
+from envdoctor.logs.whole import WholeLog
 from envdoctor.model.diagnosis import Area, Diagnosis, Skipped
 from envdoctor.model.errors import InputError
 from envdoctor.model.finding import Finding, Severity
@@ -157,17 +156,11 @@ def _read(whole: WholeLog, known: Signatures, events: EventJudge) -> tuple[list[
     for log in whole:
         matcher.read(log)
         events.read(log)
-        if log is whole.only or _may_hold_a_report(log.words):
-            lines = log.bare
-            reports.read(lines, log.own_lines, bool if log is whole.only else log.words.may_hold)
-            listed.update(dict.fromkeys(own_findings.listed_findings(lines)))
+        if log is whole.only or paste.may_hold_a_report(log):
+            reports.read(log.bare, log.own_lines, bool if log is whole.only else log.words.may_hold)
+        if log.words.may_hold_some(own_findings.SIGNS):
+            listed.update(dict.fromkeys(own_findings.listed_findings(log.bare)))
     return matcher.hits(), _judged(reports, list(listed))
-
-
-def _may_hold_a_report(words: Words) -> bool:
-    return any(map(words.may_hold, (*paste.ANCHORS, *own_findings.SIGNS))) or any(
-        words.may_match(row) and re.search(row, words.lower) for row in paste.ROWS
-    )
 
 
 def _judged(reports: paste.Paste, listed: Sequence[Finding]) -> Diagnosis:

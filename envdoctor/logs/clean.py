@@ -15,7 +15,7 @@ from envdoctor.model.diagnosis import Diagnosis
 from envdoctor.model.errors import InputError
 from envdoctor.model.finding import row
 
-_IN_MEMORY = 16 << 20  # bytes of rewritten text; the rest goes to a temporary file
+_IN_MEMORY = 1 << 20  # bytes of rewritten text; the rest goes to a temporary file
 QUOTE = r"(?s)Line (\d+) +(.*)"  # a line of evidence that quotes the log
 
 

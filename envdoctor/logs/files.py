@@ -20,7 +20,7 @@ from envdoctor.model.errors import InputError
 
 MAX_TEXT = 4 << 30  # characters in one .gz, or in all the logs of one folder
 MAX_FILES = 50_000  # in one folder, logs or not
-_PIPE_IN_MEMORY = 16 << 20
+_PIPE_IN_MEMORY = 1 << 20
 _GZIP = b"\x1f\x8b"
 _NAMED = 3
 # Source code and data hold error messages too, so in a folder only these names are read.

@@ -10,9 +10,10 @@ from envdoctor.engine.pages import step
 from envdoctor.facts.log import LogSystem
 from envdoctor.logs.events.system import system_of
 from envdoctor.logs.match import MAX_QUOTES, Hit, weakness
-from envdoctor.logs.search import Quote, Values, WholeLog, shape_of
+from envdoctor.logs.search import Quote, Values
 from envdoctor.logs.signatures import Signatures
 from envdoctor.logs.steps import fitting_steps
+from envdoctor.logs.whole import WholeLog
 from envdoctor.model.finding import Finding, Severity, row
 from envdoctor.model.page import Page
 from envdoctor.model.shell import Command, quote
@@ -43,7 +44,7 @@ def leads_from_hits(
     by_id: dict[str, list[Hit]] = {}
     for hit in hits:
         by_id.setdefault(hit.signature.id, []).append(hit)
-    shapes = Counter(shape_of(line.text) for line in (log.only.lines if log.only and hits else ()))
+    shapes = Counter(log.only.shapes() if log.only and hits else ())
     leads = []
     for id, group in by_id.items():
         best = min(group, key=_hit_order)

@@ -3,14 +3,16 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
-from itertools import chain, islice, product, zip_longest
+from functools import cache, reduce
+from itertools import chain, islice, product, starmap, zip_longest
+from operator import or_
 from typing import NamedTuple
 
-from envdoctor.logs.search import REACH, Found, Log, Quote, Span, Values, WholeLog, values_of
+from envdoctor.logs.index import runs
+from envdoctor.logs.search import REACH, Log, Quote, Span, Values, values_of, wraps
 from envdoctor.logs.signatures import COMPARISONS, STRENGTHS, Signature, regex
 from envdoctor.logs.terms import spelled_out
-from envdoctor.logs.words import Letters
+from envdoctor.logs.whole import Found, WholeLog
 from envdoctor.model.version import Version
 
 MAX_QUOTES = 4
@@ -57,19 +59,23 @@ class Matcher:
         return sorted(hits, key=lambda hit: hit.quotes[0][:2])
 
     def read(self, log: Log) -> None:
-        possible = list(_possible(log, self._faults))
-        if all(self._is_known(signature) for signature, _ in possible):
+        possible = list(_possible(log, filter(self._can_match, self._faults)))
+        wanted = [
+            (signature, says, among)
+            for signature, says in possible
+            if not self._is_known(signature) and (among := _lines_for(log, signature, says))
+        ]
+        if not wanted:
             return
         harmless = list(_possible(log, self._harmless))
-        phrases = {phrase for _, phrases in possible for phrase in phrases}
-        find = log.finder(phrases, _harmless_lines(log, harmless))
+        skipped = _harmless_lines(log, harmless, reduce(or_, (among for *_, among in wanted)))
         lines: dict[int, list[_Match]] = {}
         tested: dict[Signature, set[Span]] = {}
-        for signature, says in possible:
+        for signature, says, among in wanted:
             if signature.latest:
-                self._read_latest(log, signature, _spans(chain(*map(log.places, says))), harmless)
-            elif not self._is_known(signature):
-                spans = self._worth_testing(log, signature, chain(*map(find, says)))
+                self._read_latest(log, signature, _spans(_places(log, says, among)), harmless)
+            elif self._can_match(signature):
+                spans = self._worth_testing(log, signature, _places(log, says, among & ~skipped))
                 tested[signature] = set(spans)
                 for match in self._matches(log, signature, spans, harmless):
                     lines.setdefault(log.index(match.span[0]), []).append(match)
@@ -78,7 +84,8 @@ class Matcher:
         for signature, says in possible if fresh else ():
             if signature.lookup and not signature.latest or self._is_known(signature):
                 done = tested.get(signature, ())
-                rest = (span for span in _spans(chain(*map(find, says))) if span not in done)
+                among = log.by_word.widened(log.by_word.of(fresh), max(map(wraps, says)))
+                rest = (span for span in _spans(_places(log, says, among)) if span not in done)
                 beside = [span for span in rest if log.index(span[0]) in fresh]
                 for match in self._matches(log, signature, beside, harmless):
                     lines[log.index(match.span[0])].append(match)
@@ -93,6 +100,11 @@ class Matcher:
             group[shape] = _hit(log, match)
         if signature.strength == "proves" and not signature.incidental:
             self._proved.add(signature.id)
+
+    def _can_match(self, signature: Signature) -> bool:
+        """False once a search of the whole log has shown that it cannot."""
+        known = self._whole.known
+        return known(signature.anywhere) is not False and not known(signature.unless_anywhere)
 
     def _is_known(self, signature: Signature) -> bool:
         """Whether a later hit of it would leave the causes as they are."""
@@ -123,10 +135,8 @@ class Matcher:
         flood = len(first) == _FLOOD and signature.strength != "follows"
         if flood and not any(search(0, len(log.text))):
             return []
-        stretches = list(_stretches(log, signature, _spans(chain(first, places))))
-        nearby = Letters("\n".join(log.text[start:end] for _, (start, end) in stretches))
         worth = []
-        for group, stretch in stretches if nearby.may_match(signature.pattern) else ():
+        for group, stretch in _stretches(log, signature, _spans(chain(first, places))):
             found = list(search(*stretch))
             ends = [end for _, end in found]
             for span in group if found else ():
@@ -212,13 +222,28 @@ def weakness(signature: Signature) -> int:
 def _possible(log: Log, signatures: Iterable[Signature]) -> Iterator[_Phrased]:
     """The signatures that the passage's words do not rule out."""
     for signature in signatures:
-        phrases = list(filter(log.words.may_hold, signature.says))
+        phrases = log.words.may_hold_some(signature.says)
         if (
             phrases
             and log.words.may_match(signature.pattern)
             and log.words.may_match(signature.near)
         ):
             yield signature, phrases
+
+
+def _lines_for(log: Log, signature: Signature, says: Sequence[str]) -> int:
+    """The lines in which one of the phrases may be, with the words of its regexes nearby."""
+    found = reduce(or_, map(log.by_word.with_phrase, says))
+    reach = max(map(wraps, says))
+    own = 0 if signature.strength == "follows" else 1
+    for pattern, lines in ((signature.pattern, own), (signature.near, _NEAR_LINES)):
+        if found and pattern:
+            found = log.by_word.near_match(pattern, reach + lines, found)
+    return found
+
+
+def _places(log: Log, says: Iterable[str], among: int) -> Iterator[Span]:
+    return chain.from_iterable(log.own_places(phrase, among) for phrase in says)
 
 
 def _spans(places: Iterable[Span]) -> list[Span]:
@@ -231,9 +256,9 @@ def _looks_beyond_line(signature: Signature) -> bool:
     return bool(near or signature.anywhere or signature.unless_anywhere or signature.compare)
 
 
-def _harmless_lines(log: Log, harmless: Iterable[_Phrased]) -> set[int]:
-    """The indexes of the short lines that are harmless whatever surrounds them."""
-    found: set[int] = set()
+def _harmless_lines(log: Log, harmless: Iterable[_Phrased], among: int) -> int:
+    """The short lines that are harmless whatever surrounds them."""
+    found: list[int] = []
     for signature, phrases in harmless:
         # A negative lookaround may see the next line, or the one before.
         if _looks_beyond_line(signature) or re.search(
@@ -241,20 +266,24 @@ def _harmless_lines(log: Log, harmless: Iterable[_Phrased]) -> set[int]:
         ):
             continue
         unless = signature.unless if log.words.may_match(signature.unless) else ""
-        for phrase in map(str.lower, phrases):
-            fitting = _fitting_lines(log, phrase, signature.pattern)
-            found.update(i for i in fitting if not (unless and regex(unless).search(log.texts[i])))
-    return found
+        likely = log.by_word.near_match(signature.pattern, 0, among)
+        for phrase in phrases:
+            lines = likely and likely & log.by_word.with_phrase(phrase)
+            fitting = _fitting_lines(log, phrase.lower(), signature.pattern, lines)
+            found += (i for i in fitting if not (unless and regex(unless).search(log.texts[i])))
+    return log.by_word.of(found)
 
 
-def _fitting_lines(log: Log, phrase: str, pattern: str) -> Iterator[int]:
+def _fitting_lines(log: Log, phrase: str, pattern: str, among: int) -> Iterator[int]:
     """The indexes of the short lines that hold the phrase and match the pattern."""
-    search, texts = regex(pattern).search, log.texts
+    search, lower = regex(pattern).search, log.lower
     # Noise mostly differs in what precedes its phrase, so equal ends are tried once.
     end_fits = cache(lambda end: search(end, 1))
-    for index, line in enumerate(log.lower):
+    for index in chain.from_iterable(starmap(range, runs(among))):
+        line = lower[index]
         if phrase in line and len(line) < REACH and (at := line.find(phrase, 0, -1)) >= 0:
-            if (at and end_fits(texts[index][at - 1 :])) or search(texts[index]):
+            text = log.texts[index]
+            if (at and end_fits(text[at - 1 :])) or search(text):
                 yield index
 
 

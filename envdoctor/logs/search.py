@@ -1,29 +1,23 @@
-"""Searches a log of any size, one passage at a time, so that its size changes no answer."""
+"""Searches one passage of a log for phrases and regexes."""
 
 import re
 from bisect import bisect_right
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
-from itertools import accumulate, compress, repeat, starmap
+from functools import cached_property, reduce
+from itertools import accumulate, compress, count, repeat
+from operator import mul, or_
 from typing import NamedTuple
 
+from envdoctor.logs.index import Index, runs
+from envdoctor.logs.needs import alternatives_of
 from envdoctor.logs.signatures import regex
-from envdoctor.logs.text import (
-    Line,
-    Passage,
-    cleaned,
-    passages,
-    without_codes,
-    without_prefixes,
-)
-from envdoctor.logs.words import Letters, Words, phrases_in
+from envdoctor.logs.text import Line, Passage, cleaned, without_codes, without_prefixes
+from envdoctor.logs.words import Words, is_repetitive
 from envdoctor.redact.output import safe_part
 
 REACH = 500  # characters on each side of a phrase that count as its line
 _WRAPPED = 40  # a phrase may run on from a line this long
 _SLACK = 256  # a line that is cut in two may lose another prefix than it would whole
-_FEW_SEARCHES = 3
 _QUOTE_WIDTH = 240
 _QUOTES = {"`": "'", "\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"'}
 _SPACES = "\t\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
@@ -42,12 +36,7 @@ class Quote(NamedTuple):
     shape: str  # the same for lines that differ only in their numbers
 
 
-class Found(NamedTuple):
-    values: Values
-    quote: Quote | None  # None for a match of no text
-
-
-def _keep_all(lines: Sequence[str]) -> list[bool]:
+def keep_all(lines: Sequence[str]) -> list[bool]:
     return [True] * len(lines)
 
 
@@ -57,13 +46,20 @@ class Log:
     Nothing is cleaned until it is asked for, and the words alone rule out most passages.
     """
 
-    def __init__(self, passage: Passage, keep: LineFilter = _keep_all) -> None:
+    def __init__(self, passage: Passage, keep: LineFilter = keep_all) -> None:
         self.passage, self._keep = passage, keep
 
     @cached_property
     def words(self) -> Words:
         """A cheap test of whether the passage may hold a phrase, or match a regex."""
-        return Words(self._without_codes)
+        # A varied passage mostly needs the index anyway, which lists the same words.
+        varied = not is_repetitive(self._without_codes) and self.keeps_all
+        return self.by_word.words if varied else Words.of(self._without_codes)
+
+    @cached_property
+    def by_word(self) -> Index:
+        """The same test for each line of `text`. It gives sets of lines."""
+        return Index(self._lower)
 
     @cached_property
     def written(self) -> list[Line]:
@@ -81,24 +77,21 @@ class Log:
     @cached_property
     def kept(self) -> list[Line]:
         """The lines that `keep` keeps, with their spacing."""
-        return list(starmap(Line, self.kept_pairs()))
-
-    def kept_pairs(self) -> Iterator[tuple[int, str]]:
-        return compress(zip(self.numbers, self.bare, strict=True), self._keeps)
-
-    @cached_property
-    def lines(self) -> list[Line]:
-        """The lines of `text`, with their numbers and their own quotes."""
-        plain = _single_spaced([line.text for line in self.kept])
-        return [
-            line if text == line.text else Line(line.number, text)
-            for line, text in zip(self.kept, plain, strict=True)
-            if text
-        ]
+        return list(compress(self.written, self._keeps))
 
     @cached_property
     def text(self) -> str:
-        return _plain(compress(self.bare, self._keeps))
+        return _with_plain_quotes("\n".join(filter(None, self._spaced)))
+
+    @cached_property
+    def _spaced(self) -> list[str]:
+        """`bare` with single spaces. A line that `keep` drops is blank."""
+        return list(_single_spaced(list(map(mul, self.bare, self._keeps))))
+
+    @cached_property
+    def _rows(self) -> list[int]:
+        """For each line of `text`, its index in `bare`."""
+        return list(compress(count(), self._spaced))
 
     @cached_property
     def own(self) -> range:
@@ -127,36 +120,37 @@ class Log:
     def _keeps(self) -> list[bool]:
         return list(self._keep(self.bare))
 
+    @property
+    def keeps_all(self) -> bool:
+        return all(self._keeps)
+
     @cached_property
     def _margins(self) -> list[list[str]]:
         margins = (self.passage.before, self.passage.after)
         return [without_prefixes(without_codes(margin)) for margin in margins]
 
-    def stretch(self, phrases: Iterable[str]) -> range:
-        """The indexes in `kept` from a margin before the first phrase to one after the last.
+    def with_phrases(self, phrases: Iterable[str]) -> int:
+        """The lines of `text` that have one, in any letter case, spaced or wrapped in any way."""
+        possible = filter(self._has_stars, self.words.may_hold_some(phrases))
+        return reduce(or_, (self.by_word.with_phrase(_plain([each])) for each in possible), 0)
 
-        A phrase may be in any letter case, and spaced or wrapped in any way.
-        """
-        needles = (_plain([each]).lower() for each in phrases if self._may_hold_exactly(each))
-        present = [each for each in needles if each in self._one_line]
-        if not present:
-            return range(0)
-        margin = max(len(self.passage.before), len(self.passage.after))
-        if not margin:
-            return range(len(self.bare))
-        first = self.index(max(min(map(self._one_line.find, present)) - margin, 0))
-        last = self.index(max(map(self._one_line.rfind, present)) + margin)
-        blank = sum(self._keeps) - len(self.lower)  # `text` lacks them
-        return range(first, last + blank + 1)
+    def _has_stars(self, phrase: str) -> bool:
+        """`words` is blind to stars, which are all that some phrases have."""
+        return all(map(self._without_codes.__contains__, re.findall(r"\*+", phrase)))
 
-    def _may_hold_exactly(self, phrase: str) -> bool:
-        """`words` alone is blind to stars, which are all that some phrases have."""
-        stars = re.findall(r"\*+", phrase)
-        return self.words.may_hold(phrase) and all(map(self._without_codes.__contains__, stars))
-
-    @cached_property
-    def _one_line(self) -> str:
-        return self._flat.replace("\n", " ")
+    def as_written(self, lines: int, margins: bool) -> Iterator[tuple[int, str]]:
+        """The number and text of each, and with `margins` of those that a rule may look at."""
+        margin = margins * max(len(self.passage.before), len(self.passage.after))
+        if margins and not margin:
+            yield from compress(zip(self.numbers, self.bare, strict=True), self._keeps)
+            return
+        done, starts, rows = 0, self._starts, self._rows
+        for first, after in runs(lines):
+            first = self.index(max(starts[first] - margin, 0))
+            last = min(self.index(starts[after] - 1 + margin), len(rows) - 1)
+            part = slice(max(rows[first], done), done := rows[last] + 1)
+            pairs = zip(self.numbers[part], self.bare[part], strict=True)
+            yield from compress(pairs, self._keeps[part])
 
     @cached_property
     def texts(self) -> list[str]:
@@ -166,9 +160,13 @@ class Log:
     @cached_property
     def lower(self) -> list[str]:
         """The same in lower case, each with its line end: a space if it may be wrapped."""
-        # Offsets must hold in both, and this one letter has a lower case of two characters.
-        lines = self.text.replace("\u0130", "i").lower().split("\n")
+        lines = self._lower.split("\n")
         return [line + (" " if len(line) >= _WRAPPED else "\n") for line in lines]
+
+    @cached_property
+    def _lower(self) -> str:
+        # Offsets must hold in both, and this one letter has a lower case of two characters.
+        return self.text.replace("\u0130", "i").lower()
 
     @cached_property
     def _flat(self) -> str:
@@ -179,7 +177,7 @@ class Log:
         return [0, *accumulate(map(len, self.lower))]
 
     def index(self, offset: int) -> int:
-        """The index in `lines` of an offset in `text`."""
+        """The index of the line that an offset in `text` lies in."""
         return bisect_right(self._starts, offset) - 1
 
     def around(self, span: Span, lines: int = 0) -> Span:
@@ -189,97 +187,49 @@ class Log:
         last = starts[min(bisect_right(starts, end - 1) + lines, len(starts) - 1)] - 1
         return max(first, start - reach), min(last, end + reach)
 
-    def places(self, phrase: str, within: Span | None = None) -> Iterator[Span]:
-        """Where the phrase is: in the passage's own part, unless a span is given."""
-        return _places(self._flat, phrase, within or (self.own.start, self.own.stop + len(phrase)))
+    def places(self, phrase: str, within: Span) -> Iterator[Span]:
+        return _places(self._flat, phrase, within)
 
-    def finder(self, phrases: set[str], skipped: set[int]) -> Callable[[str], Iterable[Span]]:
-        """Like `places`, for many phrases, and blind to the lines whose indexes are `skipped`."""
-        if len(skipped) == len(self.lower):
-            return lambda phrase: ()
-        lines = self.lower.copy()
-        for index in skipped:
-            lines[index] = "\n" * len(lines[index])
-        flat, own = "".join(lines), self.own
-        present = phrases_in(flat, phrases)
-        return lambda phrase: (
-            _places(flat, phrase, (own.start, own.stop + len(phrase))) if phrase in present else ()
-        )
+    def own_places(self, phrase: str, among: int) -> Iterator[Span]:
+        """Where the phrase is in these lines, if it starts in the passage's own part."""
+        for first, after in runs(among & self.by_word.with_phrase(phrase)):
+            flat, starts = self._flat, self._starts
+            end = min(starts[after], self.own.stop + len(phrase))
+            yield from _places(flat, phrase, (max(starts[first] - 1, self.own.start), end))
 
     def search(self, pattern: str, span: Span) -> Iterator[re.Match[str]]:
         return regex(pattern).finditer(self.text, *span)
 
     def own_matches(self, pattern: str) -> Iterator[re.Match[str]]:
-        matches = self.search(pattern, (self.own.start, len(self.text)))
-        return (each for each in matches if each.start() in self.own)
+        if not self.words.may_match(pattern):
+            return
+        ahead = max(each.breaks for each in alternatives_of(pattern))
+        for first, after in runs(self.by_word.with_match(pattern)):
+            starts, own = self._starts, self.own
+            end = starts[min(after + ahead, len(starts) - 1)] - 1
+            for match in self.search(pattern, (max(starts[first], own.start), end)):
+                if match.start() >= min(starts[after], own.stop):
+                    break
+                yield match
 
     def shape(self, offset: int) -> str:
-        return shape_of(self.lines[self.index(offset)].text)
+        return shape_of(self._spaced[self._rows[self.index(offset)]])
+
+    def shapes(self) -> Iterator[str]:
+        return map(shape_of, filter(None, self._spaced))
 
     def quote(self, span: Span) -> Quote:
         """The lines of a span as they were written, cut to the part around it."""
         first, last = self.index(span[0]), self.index(span[1] - 1)
         base = self._starts[first]
-        text = " ".join(line.text for line in self.lines[first : last + 1])
+        text = " ".join(self._spaced[row] for row in self._rows[first : last + 1])
         shown = safe_part(text, span[0] - base, _QUOTE_WIDTH)
-        return Quote(self.lines[first].number, base, shown, self.shape(base))
+        return Quote(self.numbers[self._rows[first]], base, shown, self.shape(base))
 
 
-class WholeLog:
-    """All the passages of a text, which is read again for each search."""
-
-    def __init__(
-        self, chunks: Iterable[str], keep: LineFilter = _keep_all, patterns: Iterable[str] = ()
-    ) -> None:
-        """`patterns` are those that may be searched for, so that words are listed only once."""
-        self._chunks, self._keep, self._patterns = chunks, keep, set(patterns)
-        self._ruled_out: list[set[str]] = []  # for each passage that has been read
-        self._all_read = False
-        self._found: dict[str, list[Found]] = {}
-        first = next(passages(chunks))
-        self.only = None if first.after else Log(first, keep)
-
-    def __iter__(self) -> Iterator[Log]:
-        if self.only:
-            yield self.only
-            return
-        for index, passage in enumerate(passages(self._chunks)):
-            log = Log(passage, self._keep)
-            if index == len(self._ruled_out):
-                self._ruled_out.append({e for e in self._patterns if not log.words.may_match(e)})
-            yield log
-        self._all_read = True
-
-    def that_may_match(self, pattern: str) -> Iterator[Log]:
-        """The passages whose words do not rule out the pattern."""
-        if self.only:
-            yield self.only
-            return
-        if len(self._found) >= _FEW_SEARCHES and not self._all_read:
-            deque(self, maxlen=0)  # one reading answers for all the patterns
-        known = [pattern not in each for each in self._ruled_out if pattern in self._patterns]
-        if known and self._all_read and not any(known):
-            return
-        for index, passage in enumerate(passages(self._chunks)):
-            unread = index >= len(known)
-            if Letters(without_codes(passage.text)).may_match(pattern) if unread else known[index]:
-                yield Log(passage, self._keep)
-
-    def anywhere(self, pattern: str) -> list[Found]:
-        """The first match, and each later one that captures other values."""
-        if pattern not in self._found:
-            self._found[pattern] = list(self._distinct(pattern))
-        return self._found[pattern]
-
-    def _distinct(self, pattern: str) -> Iterator[Found]:
-        seen = set()
-        for log in self.that_may_match(pattern):
-            for match in log.own_matches(pattern):
-                if (key := tuple(match.groupdict().values())) not in seen:
-                    seen.add(key)
-                    yield Found(values_of(match), log.quote(match.span()) if match[0] else None)
-                if not key:
-                    return
+def wraps(phrase: str) -> int:
+    """The most line ends that can lie inside the phrase."""
+    return min(phrase.count(" "), 1 + len(phrase) // _WRAPPED)
 
 
 def shape_of(line: str) -> str:
@@ -299,7 +249,10 @@ def _places(text: str, phrase: str, within: Span) -> Iterator[Span]:
 
 
 def _plain(lines: Iterable[str]) -> str:
-    text = "\n".join(filter(None, _single_spaced(list(lines))))
+    return _with_plain_quotes("\n".join(filter(None, _single_spaced(list(lines)))))
+
+
+def _with_plain_quotes(text: str) -> str:
     for quote, straight in _QUOTES.items():
         text = text.replace(quote, straight)
     return text

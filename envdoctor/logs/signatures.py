@@ -70,9 +70,13 @@ class Signatures(NamedTuple):
 
 
 @cache
-def regex(source: str) -> re.Pattern[str]:
+def regex(pattern: str) -> re.Pattern[str]:
+    return re.compile(regex_source(pattern), re.IGNORECASE | re.MULTILINE)
+
+
+def regex_source(pattern: str) -> str:
     """A space also matches a line break, as terminals and CMake wrap long messages."""
-    return re.compile(spelled_out(source).replace(" ", r"\s"), re.IGNORECASE | re.MULTILINE)
+    return spelled_out(pattern).replace(" ", r"\s")
 
 
 def load_signatures(registry: Registry) -> Signatures:

@@ -7,8 +7,9 @@ from typing import IO, NamedTuple
 from envdoctor.model.errors import InputError
 
 CHUNK = 1 << 15  # larger ones, at four bytes a character, fragment the heap
-PASSAGE = 1 << 19  # characters that are judged at a time
+PASSAGE = 1 << 20  # the most characters that are judged at a time
 MARGIN = 1 << 16  # and those on each side that are read with them: more than any rule looks at
+_MAX_LINES = 10_000
 
 # Colour and cursor codes, also as they look once a paste has mangled the escape character.
 # One regex for each start, as a regex that starts with a literal is many times quicker.
@@ -104,24 +105,26 @@ def decoded(stream: IO[bytes], name: str) -> Decoded:
 
 
 def passages(chunks: Iterable[str]) -> Iterator[Passage]:
-    """The whole text, in order. A text of up to PASSAGE characters is one passage."""
-    number, before, rest = 1, "", ""
-    for chunk in chunks:
-        for start in range(0, len(chunk), PASSAGE):
-            rest += chunk[start : start + PASSAGE]
-            while len(rest) > PASSAGE + MARGIN:
-                end = _line_start(rest, PASSAGE)
-                own, rest = rest[:end], rest[end:]
-                yield Passage(number, before, own, rest[: _line_start(rest, MARGIN)])
-                kept = _line_start(own, end - MARGIN)
-                number += before.count("\n") + own.count("\n", 0, kept)
-                before = own[kept:]
+    """The whole text, in order. A short text is one passage."""
+    number, before, rest, lines = 1, "", "", 0
+    for piece in (e[at : at + MARGIN] for e in chunks for at in range(0, len(e), MARGIN)):
+        rest += piece
+        lines += piece.count("\n") or piece.count("\r")
+        # Memory grows with the lines, and other characters than ASCII take up to four bytes.
+        size = PASSAGE if rest.isascii() else max(PASSAGE // 2, MARGIN)
+        while len(rest) > size + MARGIN or (lines > _MAX_LINES and len(rest) > 3 * MARGIN):
+            end = _line_start(rest, min(size, len(rest) - MARGIN))
+            own, rest, lines = rest[:end], rest[end:], 0
+            yield Passage(number, before, own, rest[: _line_start(rest, MARGIN)])
+            kept = _line_start(own, end - MARGIN) if end > MARGIN else 0
+            number += before.count("\n") + own.count("\n", 0, kept)
+            before = own[kept:]
     yield Passage(number, before, rest, "")
 
 
 def _line_start(text: str, at: int) -> int:
     """The start of the line that `at` lies in; in a very long line, `at` itself."""
-    starts = (text.rfind(end, at - MARGIN // 4, at) + 1 for end in "\n\r")
+    starts = (text.rfind(end, max(at - MARGIN // 4, 0), at) + 1 for end in "\n\r")
     return next(filter(None, starts), at)
 
 

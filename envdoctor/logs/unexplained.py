@@ -3,8 +3,9 @@
 from collections.abc import Container, Iterator
 
 from envdoctor.logs.reports.report_lines import FAILURE, TROUBLE, other_lines
-from envdoctor.logs.search import Log, WholeLog, shape_of
+from envdoctor.logs.search import Log, shape_of
 from envdoctor.logs.text import Line
+from envdoctor.logs.whole import WholeLog
 from envdoctor.redact.output import safe_part
 
 _WIDTH = 240

@@ -9,8 +9,8 @@ from envdoctor.api.explain import signatures
 from envdoctor.engine.pages import load_pages
 from envdoctor.logs.findings import leads_from_hits, ranked
 from envdoctor.logs.match import Matcher
-from envdoctor.logs.search import WholeLog
 from envdoctor.logs.signatures import regex
+from envdoctor.logs.whole import WholeLog
 
 KNOWN = signatures()
 PAGES = load_pages(examination.registry(), [])

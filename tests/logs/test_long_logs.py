@@ -10,9 +10,9 @@ from support.pastes import collect_env, pip_list, smi
 import envdoctor
 from envdoctor.api.explain import signatures
 from envdoctor.logs import text as logtext
-from envdoctor.logs.search import WholeLog
 from envdoctor.logs.signatures import regex
-from envdoctor.logs.words import Letters, Words
+from envdoctor.logs.whole import WholeLog
+from envdoctor.logs.words import Words
 
 ENTRIES = signatures().entries
 FIELDS = ("pattern", "near", "anywhere", "unless_anywhere")
@@ -70,7 +70,9 @@ def test_the_words_of_a_text_never_rule_out_what_it_holds():
         for pattern in {*far, *(getattr(entry, field) for field in FIELDS)}:
             assert log.words.may_match(pattern) or not regex(pattern).search(log.text), pattern
         for phrase in entry.says:
-            assert log.words.may_hold(phrase) or not any(log.places(phrase)), phrase
+            assert log.words.may_hold(phrase) or not any(log.places(phrase, (0, len(log.text)))), (
+                phrase
+            )
 
 
 @pytest.mark.parametrize(
@@ -89,7 +91,7 @@ def test_the_words_of_a_text_never_rule_out_what_it_holds():
     ],
 )
 def test_a_regex_is_ruled_out_by_a_word_that_every_match_has(pattern, possible):
-    assert Words("Found GPU_mem 3").may_match(pattern) == possible
+    assert Words.of("Found GPU_mem 3").may_match(pattern) == possible
 
 
 def test_one_fatal_xid_is_found_among_thousands_that_differ_only_in_numbers():
@@ -166,13 +168,12 @@ def test_an_unknown_failure_in_the_middle_is_named():
     assert diagnosis.exit_status() == 3 and diagnosis.skipped[0].reason.endswith(": Aborted")
 
 
-@pytest.mark.parametrize("kind", [Letters, Words])
 @pytest.mark.parametrize(
     "phrase, possible",
     [("status 3221", True), ("status 3222", False), ("xit sta", True), ("exit atus", False)],
 )
-def test_a_phrase_is_ruled_out_by_its_digits_and_by_the_ends_of_its_words(kind, phrase, possible):
-    assert kind("Exit status 1111\nExit status 3221\n").may_hold(phrase) == possible
+def test_a_phrase_is_ruled_out_by_its_digits_and_by_the_ends_of_its_words(phrase, possible):
+    assert Words.of("Exit status 1111\nExit status 3221\n").may_hold(phrase) == possible
 
 
 def test_a_failure_that_was_caught_many_times_is_named_when_it_ends_the_run(small_passages):
@@ -198,3 +199,36 @@ def test_an_exception_is_read_wherever_it_lies_in_its_passage(blank, small_passa
         text = f"a line of a job{blank}\n" * count + failure + "a line of a job\n" * 900
 
         assert causes(text) == causes(failure) != []
+
+
+def test_a_log_of_short_lines_is_cut_by_their_number_and_loses_none():
+    text = "".join(f"{number % 1000}\n" for number in range(200_000))
+    parts = list(logtext.passages([text]))
+
+    assert "".join(each.own for each in parts) == text
+    assert max(each.text.count("\n") for each in parts) < 100_000
+    for each in parts:
+        assert each.text.startswith(f"{(each.number - 1) % 1000}\n")
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        "/src/a.c:3:10: fatal error: zlib.h: No such file or directory",
+        "/usr/bin/ld: cannot find -lz: No such file or directory",
+        "ModuleNotFoundError: No module named 'yaml'",
+    ],
+)
+def test_an_event_is_found_among_lines_that_only_look_like_one(failure, small_passages):
+    noise = "build: unit 3 has error code 0, and no Error(s)\n" * 500
+
+    assert causes(f"{noise}{failure}\n{noise}") == causes(failure) != []
+
+
+@pytest.mark.parametrize(
+    "row", ["torch 2.5.1+cu124", "**torch**==2.5.1+cu124", "`torch` 2.5.1+cu124"]
+)
+def test_one_row_of_a_package_list_is_read_in_a_long_log(row, small_passages):
+    first, gap = smi("470.82.01", "11.4"), filler(random.Random(0), 30_000)
+
+    assert causes(f"{first}{gap}{row}\n{gap}") == causes(f"{first}{row}\n") != []

@@ -6,8 +6,8 @@ import envdoctor
 from envdoctor.engine.pages import load_pages
 from envdoctor.engine.registry import load
 from envdoctor.logs.match import Matcher
-from envdoctor.logs.search import WholeLog
 from envdoctor.logs.signatures import load_signatures
+from envdoctor.logs.whole import WholeLog
 
 ROW = """
 [[signature]]

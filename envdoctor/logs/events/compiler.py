@@ -245,4 +245,4 @@ _PHRASES = (
     *("internal compiler error", "as: unrecognized option", "erro:", "erro fatal", "errore"),
     *(word for word in _WORDS if not word.startswith("erro")),
 )
-READER = Reader(CompilerErrors, _PHRASES, read, describe)
+READER = Reader(CompilerErrors, _PHRASES, read, describe, one_line=_PHRASES)

@@ -14,7 +14,8 @@ from envdoctor.facts.log import LogLine, LogSystem
 from envdoctor.logs import events
 from envdoctor.logs.events.reader import Reader
 from envdoctor.logs.events.system import system_of
-from envdoctor.logs.search import Log, WholeLog
+from envdoctor.logs.search import Log
+from envdoctor.logs.whole import WholeLog
 from envdoctor.model.diagnosis import Skipped
 from envdoctor.model.fact import Fact
 from envdoctor.model.finding import Finding
@@ -25,6 +26,7 @@ from envdoctor.plugin import for_log
 _MAX_FOR_AN_ID = 10  # findings; more would name no new cause
 _MAX_WAITING = 60_000  # lines that events may hold before they are judged
 _EVENT_LINES = 100  # about the most that one event holds
+_BATCH = 100  # lines; one event is enough, and a reader returns none before it has read all
 _MAX_LEARNED = 200  # new lines that are remembered from one passage
 # Pids, steps and addresses. A version or an exit status keeps its digits, as a rule may read them.
 _ADDRESSES = re.compile(r"0x[0-9a-f]+")
@@ -61,20 +63,21 @@ class EventJudge:
         return [finding for group in self._findings.values() for finding in group.values()]
 
     def read(self, log: Log) -> None:
-        wanted = {each: part for each in readers() if (part := log.stretch(each.phrases))}
+        wanted = {each: places for each in readers() if (places := self._lines_for(each, log))}
         if not wanted or self._is_repeat(log):
             return
-        start = min(part.start for part in wanted.values())
-        stop = max(part.stop for part in wanted.values())
-        lines = list(starmap(LogLine, islice(log.kept_pairs(), start, stop)))
         own = range(log.numbers[log.own_lines[0]], log.numbers[log.own_lines[-1]] + 1)
-        found = {each: self._events(each, lines, own) for each in wanted}
+        found, read = {}, 0
+        for reader, with_phrases in wanted.items():
+            lines = list(starmap(LogLine, log.as_written(with_phrases, margins=True)))
+            found[reader] = tuple(e for e in self._events(reader, lines) if e.line.number in own)
+            read = max(read, len(lines))
         if not any(found.values()):
             return
         self._note_failure(found)
         # The log's system is cheapest to tell at the end, when its words have all been listed.
         self._waiting.append(found)
-        self._held += min(len(lines), _EVENT_LINES * sum(map(len, found.values())))
+        self._held += min(read, _EVENT_LINES * sum(map(len, found.values())))
         if self._held > _MAX_WAITING:
             self._judge_waiting()
 
@@ -96,13 +99,23 @@ class EventJudge:
         self._seen.update(islice(filterfalse(self._seen.__contains__, own), _MAX_LEARNED))
         return False
 
-    def _events(self, reader: Reader, lines: list[LogLine], own: range) -> tuple[Any, ...]:
+    def _lines_for(self, reader: Reader, log: Log) -> int:
+        """The lines with the reader's phrases, unless it is clear that they hold no event."""
+        found = log.with_phrases(reader.phrases)
+        others = set(reader.phrases).difference(reader.one_line)
+        if not found or log is self._whole.only or log.with_phrases(others):
+            return found
+        # A phrase is mostly no event, and its line is much quicker to read than its margins.
+        lines = starmap(LogLine, log.as_written(found, margins=False))
+        batches = iter(lambda: list(islice(lines, _BATCH)), [])
+        return found if any(any(self._events(reader, each)) for each in batches) else 0
+
+    def _events(self, reader: Reader, lines: list[LogLine]) -> Iterator[Any]:
         try:
-            return tuple(event for event in reader.read(lines) if event.line.number in own)
+            yield from reader.read(lines)
         except Exception as error:  # one reader's fault must not cost the others' findings
             reason = f"{reader.read.__module__} failed: {describe(error)}"
             self.crashed.append(Skipped("explain.reader", reason, crashed=True))
-            return ()
 
     def _note_failure(self, found: dict[Reader, tuple[Any, ...]]) -> None:
         failures = (

@@ -141,4 +141,4 @@ _PHRASES = (
     *("nvlink error", "nvlink fatal", "undefined reference", "referenced from:", "未定义的引用"),
     *("definierter verweis", "error adding symbols", "file not recognized"),
 )
-READER = Reader(LinkerErrors, _PHRASES, read, describe)
+READER = Reader(LinkerErrors, _PHRASES, read, describe, one_line=_PHRASES)

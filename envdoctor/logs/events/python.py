@@ -377,19 +377,10 @@ def read(lines: Sequence[LogLine]) -> Iterator[Traceback]:
     return reversed(found)
 
 
+_ONE_LINE = (
+    "Error:", "Error(", "[ONNXRuntimeError]", "Exception:", "KeyboardInterrupt",
+    ": No module named", "for custom nodes: ",
+)  # fmt: skip
 READER = Reader(
-    Tracebacks,
-    (
-        "most recent call",
-        "Error:",
-        "Error(",
-        "[ONNXRuntimeError]",
-        "Exception:",
-        'File "',
-        "KeyboardInterrupt",
-        ": No module named",
-        "for custom nodes: ",
-    ),
-    read,
-    python_outcome.describe,
+    Tracebacks, ("most recent call", 'File "', *_ONE_LINE), read, python_outcome.describe, _ONE_LINE
 )

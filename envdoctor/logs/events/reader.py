@@ -19,3 +19,5 @@ class Reader(NamedTuple):
     # For a failure that no rule explains: whose it is, and what to try next. Empty if the event
     # did not stop the run, or only reports another's failure.
     describe: Callable[[Any], str] = lambda event: ""
+    # The phrases of events that are also found in their own line, without the lines around it.
+    one_line: tuple[str, ...] = ()

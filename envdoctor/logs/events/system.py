@@ -1,7 +1,7 @@
 """Tells from the paths and tools that a log names which kind of machine printed it."""
 
 from envdoctor.facts.log import LogSystem
-from envdoctor.logs.search import WholeLog
+from envdoctor.logs.whole import WholeLog
 
 # For each field of LogSystem, the signs of each value. The first value with a sign wins.
 _SIGNS = {

@@ -18,10 +18,13 @@ from envdoctor.logs.reports.sheet import Sheet
 from envdoctor.logs.reports.text import cuda_release, found, line_matches, sections
 from envdoctor.model.version import Version
 
-ANCHORS = ("name: ",)
+ANCHORS: tuple[str, ...] = ()
 _NAMES = (*chain(*numerical_names()), "python", "cudatoolkit", "cudnn")
 # A list that was filtered with grep has no heading.
-ROWS = tuple(name.replace("-", "[-_.]") + r"[\w.-]{0,60}[=\s]+\d" for name in _NAMES)
+ROWS = (
+    r"name: \S+ version: \d",
+    *(name.replace("-", "[-_.]") + r"[\w.-]{0,60}[=\x20]+\d" for name in _NAMES),
+)
 _NAME = r"([A-Za-z][\w.-]{0,60})"
 _VERSION = r"(\d{1,9}\.\d[\w.+!]{0,60})"
 _ROW = (
@@ -56,7 +59,7 @@ def lists(text: str) -> Iterator[Sheet]:
 
 
 def _list(text: str, rows: list[re.Match[str]]) -> Sheet:
-    sheet = Sheet(rows[0].start())
+    sheet, used = Sheet(0), []
     for row in rows:
         name, version, build = normalised(row[1]), row[2], row[3] or ""
         if "." not in version or (build and not re.search(r"\d|<pip>", build)):
@@ -76,7 +79,13 @@ def _list(text: str, rows: list[re.Match[str]]) -> Sheet:
             if entry:
                 own_version = version if name == entry.project else ""  # jaxlib's is not jax's
                 _add_conda_build(sheet, Framework(entry.name, own_version), build)
-    headed = re.search(r"Package Version|# Name Version", text[max(0, sheet.at - 300) : sheet.at])
+        else:
+            continue
+        used.append(row.start())
+    # Lines such as "loss 0.3" may look like rows for many pages before the list.
+    first = rows[0].start()
+    sheet.at = min(used, default=first)
+    headed = re.search(r"Package Version|# Name Version", text[max(0, first - 300) : first])
     sheet.all_packages = bool(headed) and len(rows) > 15 and rows[-1][1].lower() > "tf"
     return sheet
 

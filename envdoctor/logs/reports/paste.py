@@ -33,6 +33,7 @@ from envdoctor.logs.reports import (
 )
 from envdoctor.logs.reports.frameworks import frameworks_of
 from envdoctor.logs.reports.sheet import Machines, Sheet
+from envdoctor.logs.search import Log
 from envdoctor.model.fact import Fact
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.target import Target
@@ -41,9 +42,6 @@ _READERS = (
     collect_env, nvidia_smi, nvidia_smi_query, driver_files, compilers, cmake, packages, ldd,
     module_log, clinfo, variables, torch_projects, prompt, show_config, issue_forms, own_report,
 )  # fmt: skip
-# A text in lower case holds no report unless it has one of these phrases, or of these regexes.
-ANCHORS = tuple(anchor for reader in _READERS for anchor in reader.ANCHORS)
-ROWS = tuple(row for reader in _READERS for row in getattr(reader, "ROWS", ()))
 _MAX_LINE = 4000
 _WINDOWS_PATH = r"\b[A-Za-z]:\\\w"
 
@@ -86,6 +84,20 @@ class Paste:
         return [each for each in map(_snapshot, (*earlier, last)) if each.facts]
 
 
+def may_hold_a_report(log: Log) -> bool:
+    """A report has one of its reader's ANCHORS, in lower case, or a line that fits its ROWS."""
+    anchors = log.words.may_hold_some(each for reader in _READERS for each in reader.ANCHORS)
+    rows = [e for reader in _READERS for e in getattr(reader, "ROWS", ()) if log.words.may_match(e)]
+    if not (anchors or rows):
+        return False
+    index = log.by_word
+    return (
+        not log.keeps_all  # the index lacks the lines of our own reports
+        or bool(log.with_phrases(anchors))
+        or any(re.search(e, index.text_of(index.with_match(e))) for e in rows)
+    )
+
+
 def snapshot_of(lines: Sequence[str]) -> Snapshot | None:
     """The facts of the last machine that the lines describe; None if they hold no report."""
     paste = Paste()
@@ -95,7 +107,7 @@ def snapshot_of(lines: Sequence[str]) -> Snapshot | None:
 
 def plain(lines: Sequence[str]) -> list[str]:
     """Without the padding and emphasis that differ from one paste of a report to the next."""
-    text = "\n".join(" ".join(line[:_MAX_LINE].split()) for line in lines)
+    text = "\n".join([" ".join(line[:_MAX_LINE].split()) for line in lines])
     return text.replace("**", "").replace("`", "").split("\n")
 
 

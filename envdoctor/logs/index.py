@@ -1,0 +1,135 @@
+"""Rules out the lines in which a phrase or regex cannot be, from the words that each line has.
+
+A set of lines is an int, whose byte N is 1 for line N. So `&` and `|` combine thousands at once.
+"""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, chain
+
+from envdoctor.logs.needs import GAP, Need, alternatives_of
+from envdoctor.logs.words import LETTERS, Words, lower_bytes, parts_of, without_marks
+
+# It does not pay to handle more lines one by one than one in _DENSE, and _FEW besides.
+_DENSE, _FEW = 20, 100
+_MAX_KEPT = 500  # sets of lines
+
+
+class Index:
+    def __init__(self, text: str) -> None:
+        """`text` is in lower case, with single spaces and no blank lines."""
+        data = text.encode(errors="replace")
+        numbers: dict[bytes, list[int]] = defaultdict(list)
+        for number, line in enumerate(data.translate(LETTERS).split(b"\n")):
+            for word in line.split():
+                numbers[word].append(number)
+        data = without_marks(data)
+        self._numbers, self.words = numbers, Words(numbers, data)
+        self._one_line = data.replace(b"\n", b" ")
+        self._starts = [0, *accumulate(len(line) + 1 for line in data.split(b"\n"))]
+        self._count = len(self._starts) - 1
+        self._all = int.from_bytes(b"\1" * self._count, "little")
+        self._with_part: dict[bytes, int] = {}
+        self._near_part: dict[tuple[bytes, int], int] = {}
+        self._with_phrase: dict[str, int] = {}
+
+    def with_phrase(self, phrase: str) -> int:
+        """The lines that it may lie in. Any of its spaces may be a line break."""
+        if phrase not in self._with_phrase:
+            needle = without_marks(lower_bytes(phrase)).strip()
+            lines = self._near_words(phrase, phrase.strip().count(" "), self._all)
+            if lines and needle and not (needle.isalpha() and parts_of(phrase)):
+                lines = self._holding(needle, lines)
+            self._with_phrase[phrase] = lines
+        return self._with_phrase[phrase]
+
+    def with_match(self, pattern: str) -> int:
+        """The lines that a match may lie in."""
+        found = 0
+        for needs, breaks in alternatives_of(pattern):
+            found |= self._meeting(needs, breaks, self._all)
+        return found
+
+    def _near_words(self, phrase: str, reach: int, among: int) -> int:
+        """The lines that have each word of the phrase within `reach` lines."""
+        for part in parts_of(phrase):
+            among = among and among & self._near(part, reach)
+        return among
+
+    def near_match(self, pattern: str, reach: int, among: int) -> int:
+        """The lines that have all that a match needs within `reach` lines."""
+        return self._meeting([tuple(e.needs for e in alternatives_of(pattern))], reach, among)
+
+    def text_of(self, lines: int) -> str:
+        """As one line in lower case, without quotes and emphasis."""
+        parts = (self._one_line[self._starts[a] : self._starts[b]] for a, b in runs(lines))
+        return b"".join(parts).decode()
+
+    def of(self, numbers: Iterable[int]) -> int:
+        flags = bytearray(self._count)
+        for number in numbers:
+            flags[number] = 1
+        return int.from_bytes(flags, "little")
+
+    def widened(self, lines: int, reach: int) -> int:
+        if reach >= self._count:
+            return lines and self._all
+        done = 0
+        while done < reach:
+            step = min(done + 1, reach - done)
+            lines |= lines << 8 * step | lines >> 8 * step
+            done += step
+        return lines & self._all
+
+    def _meeting(self, needs: Sequence[Need], reach: int, among: int) -> int:
+        for need in needs:
+            if not among:
+                break
+            if isinstance(need, str):
+                among = self._near_literal(need, reach, among)
+            else:
+                among, before = 0, among
+                for choice in need:
+                    among |= self._meeting(choice, reach, before)
+        return among
+
+    def _near_literal(self, literal: str, reach: int, among: int) -> int:
+        among = self._near_words(literal, reach, among) if self.words.may_hold(literal) else 0
+        for piece in literal.split(GAP):
+            if among and len(piece.strip()) > 1 and not piece.strip().isalpha():
+                among &= self.widened(self.with_phrase(piece), reach)
+        return among
+
+    def _near(self, part: bytes, reach: int) -> int:
+        if part not in self._with_part:
+            numbers = map(self._numbers.__getitem__, self.words.having(part))
+            self._with_part[part] = self.of(chain.from_iterable(numbers))
+        if (part, reach) not in self._near_part:
+            if len(self._near_part) > _MAX_KEPT:
+                self._near_part.clear()
+            self._near_part[part, reach] = self.widened(self._with_part[part], reach)
+        return self._near_part[part, reach]
+
+    def _holding(self, needle: bytes, among: int) -> int:
+        find, starts, many = self._one_line.find, self._starts, self._count // _DENSE + _FEW
+        found: list[int] = []
+        for first, after in [(0, self._count)] if among.bit_count() > many else runs(among):
+            at = starts[first]
+            while (at := find(needle, at, starts[after])) >= 0:
+                first = bisect_right(starts, at) - 1
+                found += range(first, bisect_right(starts, at + len(needle) - 1, first))
+                at = max(at + 1, starts[first + 1] - len(needle))
+                if len(found) > many:
+                    return among
+        return self.of(found)
+
+
+def runs(lines: int) -> Iterator[tuple[int, int]]:
+    """The first line of each run, and the line after its last."""
+    return map(re.Match.span, re.finditer(b"\1\1*", _flags(lines)))
+
+
+def _flags(lines: int) -> bytes:
+    return lines.to_bytes((lines.bit_length() + 7) // 8, "little")
