@@ -232,3 +232,29 @@ def test_one_row_of_a_package_list_is_read_in_a_long_log(row, small_passages):
     first, gap = smi("470.82.01", "11.4"), filler(random.Random(0), 30_000)
 
     assert causes(f"{first}{gap}{row}\n{gap}") == causes(f"{first}{row}\n") != []
+
+
+ERRORS = [
+    "src/fast.c:3:10: fatal error: zlib.h: No such file or directory\ncompilation terminated.\n",
+    "/usr/bin/ld: cannot find -lblas: No such file or directory\n",
+    "CMake Error at CMakeLists.txt:5 (find_package):\n  Could NOT find ZLIB (missing: ZLIB_DIR)\n",
+    "ERROR: Package 'foo' requires a different Python: 3.8.10 not in '>=3.9'\n",
+]
+ENDINGS = [
+    ["Successfully installed foo-1.0\n"],
+    ["ERROR: Failed building wheel for foo\n"],
+    ["$ pip install bar\n", "Successfully installed bar-1.0\n"],
+    ["Successfully installed foo-1.0\n", "make: *** [Makefile:3: all] Error 2\n"],
+    ["epoch 1 loss 0.5\n"],
+]
+
+
+@pytest.mark.parametrize("error", ERRORS)
+def test_what_came_of_an_error_counts_however_much_later_it_is_told(error, small_passages):
+    def log(ending, lines):
+        work = "".join(f"gcc -O2 -c src/part_{n}.c -o build/part_{n}.o\n" for n in range(lines))
+        return work.join(["", error, *ending, ""])
+
+    assert causes(log(ENDINGS[0], 500)) == [] != causes(log(ENDINGS[1], 500))
+    for ending in ENDINGS:
+        assert causes(log(ending, 500)) == causes(log(ending, 40)), ending

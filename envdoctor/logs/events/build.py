@@ -110,6 +110,8 @@ class _Log:
         for at in self._marked:
             if at >= self.next and (error := self._error(at, self.texts[at].translate(_QUOTES))):
                 yield error
+        if not any(map("\n".join(self.texts).__contains__, FAILED_BUILD)):
+            return
         # What a step says before it succeeds is not why a later one fails.
         trials = (at for at, text in enumerate(self.texts) if text.endswith("generator - success"))
         start = max((-1, *self._successes, *trials)) + 1
@@ -458,4 +460,6 @@ def describe(error: BuildError) -> str:
     }.get(error.tool, "")
 
 
-READER = Reader(BuildErrors, (*_PHRASES, *FAILED_BUILD), read, describe)
+READER = Reader(
+    BuildErrors, (*_PHRASES, *FAILED_BUILD), read, describe, outcomes=(_SUCCEEDED, _FAILED)
+)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from envdoctor.facts.log import LogLine
 from envdoctor.facts.log_compiler import CompilerError, CompilerErrors, CompilerKind
 from envdoctor.logs.events.compiler_context import (
+    OUTCOMES,
     Context,
     compiled,
     in_context,
@@ -245,4 +246,4 @@ _PHRASES = (
     *("internal compiler error", "as: unrecognized option", "erro:", "erro fatal", "errore"),
     *(word for word in _WORDS if not word.startswith("erro")),
 )
-READER = Reader(CompilerErrors, _PHRASES, read, describe, one_line=_PHRASES)
+READER = Reader(CompilerErrors, _PHRASES, read, describe, one_line=_PHRASES, outcomes=OUTCOMES)

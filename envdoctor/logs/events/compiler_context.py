@@ -41,6 +41,7 @@ _WENT_ON = (
     r"|\b(?:epoch|step)\W{1,3}\d+\b(?!/\d+ :)(?=.{0,80}loss)|\d ?(?:it/s|s/it)\b|\b\d+ passed\b"
 )
 _FAILED = r"\*\*\* |(?i:\b(?:failed|error)\b)|\wError\b|^Traceback"
+OUTCOMES = (f"^(?:{PROMPT})", _SUCCEEDED, _WENT_ON, _FAILED, _FAILED_TO_BUILD)
 _SYSTEM = (
     r"/include/c\+\+/|/lib(?:64)?/(?:gcc|clang)/|\.sdk/|/MSVC/|/VC/include/|/Windows Kits/"
     r"|/usr/include/(?:[\w-]+-gnu\w*/)?(?:(?:bits|sys|linux|asm)/|(?:std\w+|math|time)\.h)"

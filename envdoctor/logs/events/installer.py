@@ -63,4 +63,10 @@ def describe(event: InstallEvent) -> str:
     return words.format(installer=event.installer, name=name, need=event.need)
 
 
-READER = Reader(Installs, tuple(each for part in _PARTS for each in part.PHRASES), read, describe)
+READER = Reader(
+    Installs,
+    tuple(each for part in _PARTS for each in part.PHRASES),
+    read,
+    describe,
+    outcomes=("Successfully installed",),
+)

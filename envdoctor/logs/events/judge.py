@@ -12,6 +12,7 @@ from envdoctor.engine.evaluate import run_checks
 from envdoctor.engine.registry import Registry, describe
 from envdoctor.facts.log import LogLine, LogSystem
 from envdoctor.logs import events
+from envdoctor.logs.events.outcomes import Outcomes
 from envdoctor.logs.events.reader import Reader
 from envdoctor.logs.events.system import system_of
 from envdoctor.logs.search import Log
@@ -55,6 +56,8 @@ class EventJudge:
         self._seen: set[int] = set()
         self._waiting: list[dict[Reader, tuple[Any, ...]]] = []  # the events of each passage
         self._held = 0
+        self._outcomes = Outcomes(whole, (each for one in readers() for each in one.outcomes))
+        self._index = -1  # of the passage
         self.crashed: list[Skipped] = []
         self.failure: tuple[LogLine, str] | None = None  # the first, and what its reader says of it
 
@@ -63,6 +66,7 @@ class EventJudge:
         return [finding for group in self._findings.values() for finding in group.values()]
 
     def read(self, log: Log) -> None:
+        self._index += 1
         wanted = {each: places for each in readers() if (places := self._lines_for(each, log))}
         if not wanted or self._is_repeat(log):
             return
@@ -71,6 +75,11 @@ class EventJudge:
         for reader, with_phrases in wanted.items():
             lines = list(starmap(LogLine, log.as_written(with_phrases, margins=True)))
             found[reader] = tuple(e for e in self._events(reader, lines) if e.line.number in own)
+            if found[reader] and reader.outcomes and log is not self._whole.only:
+                # A build may get past an error, and say so megabytes later.
+                own_events = {each.line.number for each in found[reader]}
+                again = self._events(reader, self._with_outcomes(reader, log, lines))
+                found[reader] = tuple(each for each in again if each.line.number in own_events)
             read = max(read, len(lines))
         if not any(found.values()):
             return
@@ -109,6 +118,12 @@ class EventJudge:
         lines = starmap(LogLine, log.as_written(found, margins=False))
         batches = iter(lambda: list(islice(lines, _BATCH)), [])
         return found if any(any(self._events(reader, each)) for each in batches) else 0
+
+    def _with_outcomes(self, reader: Reader, log: Log, lines: list[LogLine]) -> list[LogLine]:
+        outcomes = self._outcomes.from_on(log, self._index, reader.outcomes)
+        others = outcomes.keys() - {line.number for line in lines}
+        added = (LogLine(number, outcomes[number]) for number in others)
+        return sorted([*lines, *added], key=lambda line: line.number)
 
     def _events(self, reader: Reader, lines: list[LogLine]) -> Iterator[Any]:
         try:

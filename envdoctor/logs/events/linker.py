@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from envdoctor.facts.log import LogLine
 from envdoctor.facts.log_compiler import LinkerError, LinkerErrors, LinkerKind
-from envdoctor.logs.events.compiler_context import Context, compiled, in_context, is_probe
+from envdoctor.logs.events.compiler_context import OUTCOMES, Context, compiled, in_context, is_probe
 from envdoctor.logs.events.reader import Reader
 from envdoctor.model.demangle import qualified_name
 
@@ -141,4 +141,4 @@ _PHRASES = (
     *("nvlink error", "nvlink fatal", "undefined reference", "referenced from:", "未定义的引用"),
     *("definierter verweis", "error adding symbols", "file not recognized"),
 )
-READER = Reader(LinkerErrors, _PHRASES, read, describe, one_line=_PHRASES)
+READER = Reader(LinkerErrors, _PHRASES, read, describe, one_line=_PHRASES, outcomes=OUTCOMES)

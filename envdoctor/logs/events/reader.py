@@ -21,3 +21,5 @@ class Reader(NamedTuple):
     describe: Callable[[Any], str] = lambda event: ""
     # The phrases of events that are also found in their own line, without the lines around it.
     one_line: tuple[str, ...] = ()
+    # Regexes of the lines that tell what came of an event. They are read at any distance after it.
+    outcomes: tuple[str, ...] = ()
