@@ -1,16 +1,17 @@
-"""Imports our own modules with two file calls each, where Python makes six.
+"""Imports a module with two file calls, where Python makes six or more.
 
-A run loads some 300, and on a cluster's file system each call can cost a millisecond.
+A run loads some 500, and on a cluster's file system each call can cost a millisecond. It is only
+for our own processes, as it would not see a module that is written after its folder was listed.
 """
 
 import os
 import sys
 from collections.abc import Sequence
-from importlib.machinery import ModuleSpec, SourceFileLoader
+from functools import cache
+from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, PathFinder, SourceFileLoader
 
-from envdoctor.data import names_in
-
-_OURS = ("envdoctor.", "envdoctor_checks.")
+# What Python would take in place of NAME.py, or with none there.
+_OTHER_ENDINGS = (*EXTENSION_SUFFIXES, ".pyw", ".pyc")
 
 
 class _Loader(SourceFileLoader):
@@ -23,21 +24,49 @@ class _Loader(SourceFileLoader):
 
 
 class _Finder:
+    """Answers from one listing of each folder. Anything but plain source is left to Python."""
+
     @staticmethod
     def find_spec(name: str, path: Sequence[str] | None, _: object = None) -> ModuleSpec | None:
-        if not (path and name.startswith(_OURS)):
-            return None
         stem = name.rpartition(".")[2]
-        if f"{stem}.py" not in names_in(path[0]):  # a package is left to Python
-            return None
-        file = os.path.join(path[0], f"{stem}.py")
-        spec = ModuleSpec(name, _Loader(name, file), origin=file)
-        spec.has_location = True
-        return spec
+        for folder in sys.path if path is None else path:
+            if (names := _listing(folder)) is None:
+                return None
+            if stem in names:
+                package = f"{folder}{os.sep}{stem}"
+                return _source(name, package, "__init__", [package])
+            if f"{stem}.py" in names or _has_other_form(names, stem):
+                return _source(name, folder, stem, None)
+        return None
+
+
+def _source(name: str, folder: str, stem: str, inside: list[str] | None) -> ModuleSpec | None:
+    names = _listing(folder)
+    if not names or f"{stem}.py" not in names or _has_other_form(names, stem):
+        return None
+    file = f"{folder}{os.sep}{stem}.py"
+    spec = ModuleSpec(name, _Loader(name, file), origin=file)
+    spec.has_location, spec.submodule_search_locations = True, inside
+    return spec
+
+
+def _has_other_form(names: frozenset[str], stem: str) -> bool:
+    return not names.isdisjoint([stem + ending for ending in _OTHER_ENDINGS])
+
+
+@cache
+def _listing(folder: str) -> frozenset[str] | None:
+    """None for a relative entry, a zip file, or a folder that cannot be listed."""
+    try:
+        return frozenset(os.listdir(folder)) if os.path.isabs(folder) else None
+    except FileNotFoundError:
+        return frozenset() if folder.endswith(".zip") else None  # Python's own, seldom there
+    except (OSError, ValueError):
+        return None
 
 
 def install() -> None:
     """It does nothing in the single file, or under a tool that has a loader of its own."""
-    finder = _Finder
-    if type(__spec__.loader) is SourceFileLoader and finder not in sys.meta_path:
-        sys.meta_path.insert(0, finder)
+    finders = sys.meta_path
+    if type(__spec__.loader) is SourceFileLoader and _Finder not in finders:
+        finders.insert(finders.index(PathFinder), _Finder)
