@@ -2,7 +2,8 @@
 
 import os
 import struct
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from operator import itemgetter
 from typing import BinaryIO, NamedTuple
@@ -22,6 +23,7 @@ MACHINES = {
     3: "i386", 8: "MIPS", 20: "PowerPC", 21: "ppc64", 22: "s390x", 40: "32-bit Arm",
     X86_64: "x86_64", AARCH64: "aarch64", 190: "an NVIDIA GPU", 224: "an AMD GPU", 243: "RISC-V",
 }  # fmt: skip
+_OWN_ORDER = "<" if sys.byteorder == "little" else ">"
 _MAX_STRING = 1 << 20
 _MAX_DYNAMIC = 1 << 14  # entries
 _MAX_NOTES = 1 << 20
@@ -133,8 +135,11 @@ class Elf:
         """The offset of what a dynamic entry points to."""
         return self.offset_of(self.tags[tag]) if tag in self.tags else None
 
-    def words(self, stream: BinaryIO, offset: int, count: int) -> tuple[int, ...]:
-        return self.layout(f"{count}I").unpack(read_at(stream, offset, 4 * count))
+    def words(self, stream: BinaryIO, offset: int, count: int) -> Sequence[int]:
+        raw = read_at(stream, offset, 4 * count)
+        if self.header.order == _OWN_ORDER:  # a hash table is long, and few of its words are used
+            return memoryview(raw).cast("I")
+        return self.layout(f"{count}I").unpack(raw)
 
     def string(self, stream: BinaryIO, at: int) -> str:
         """The text at this offset of the dynamic string table."""

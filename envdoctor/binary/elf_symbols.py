@@ -4,13 +4,14 @@ import os
 import struct
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from operator import itemgetter
 from typing import BinaryIO, NamedTuple, TypeVar
 
 from envdoctor.binary.elf import AARCH64, DT_STRSZ, DT_STRTAB, X86_64, Elf
 from envdoctor.binary.elf_hash import DT_GNU_HASH, DT_HASH, read_hash_table, within_limit
-from envdoctor.binary.reading import Malformed, OverLimit, read_at
+from envdoctor.binary.reading import Malformed, OverLimit, check_span, read_at
 
 DT_PLTRELSZ, DT_SYMTAB, DT_RELA, DT_RELASZ, DT_JMPREL = 2, 6, 7, 8, 23
 DT_VERSYM, DT_RELACOUNT = 0x6FFFFFF0, 0x6FFFFFF9
@@ -19,6 +20,7 @@ _COPY_RELOCATION = {X86_64: 5, AARCH64: 1024}
 _WEAK, _DATA = 2, (1, 6)  # a binding; the types OBJECT and TLS
 _MAX_VERSIONS = 1 << 16  # records; the format has room for half as many versions
 _MAX_SHARING = 64  # names share text, but must not make gigabytes of a small file
+_ONE_LOOK_UP = 64 << 10  # costs about as much as reading this many bytes of names
 _INDEX = 0x7FFF  # a version index without its "hidden" bit
 _T = TypeVar("_T")
 
@@ -101,25 +103,62 @@ def imported_names(elf: Elf, stream: BinaryIO) -> dict[int, set[bytes]]:
 
 
 class Exports:
-    """The symbols that a file defines. They are looked up by hash, as ld.so does."""
+    """The symbols that a file defines. They are looked up by hash, as ld.so does.
 
-    def __init__(self, elf: Elf, stream: BinaryIO) -> None:
+    Their tables take megabytes and most look-ups find nothing, so they are read only when needed:
+    from `reopen()`, or else from `stream`.
+    """
+
+    def __init__(
+        self,
+        elf: Elf,
+        stream: BinaryIO,
+        reopen: Callable[[], AbstractContextManager[BinaryIO]] | None = None,
+    ) -> None:
+        self._elf, self._open = elf, reopen or (lambda: nullcontext(stream))
         self._hashes = read_hash_table(elf, stream) if DT_SYMTAB in elf.tags else None
-        indices = self._hashes.indices if self._hashes else range(0)
-        self._symbols = _SymbolTable(elf, stream, indices)
-        self._strings = string_table(elf, stream)
+        self._indices = self._hashes.indices if self._hashes else range(0)
+        self._whole: tuple[_SymbolTable, bytes] | None = None
+        for tag, width in (DT_SYMTAB, _symbol_layout(elf).size), (DT_VERSYM, 2):
+            if self._indices and (table := elf.table(tag)) is not None:
+                check_span(table + width * self._indices[0], width * len(self._indices), elf.size)
+        check_span(*_string_span(elf), elf.size)
 
     def find(self, names: Iterable[bytes]) -> Iterator[tuple[bytes, int, int]]:
         """Yield the name, version index and address of each definition of these names."""
-        for name, at in self._hashes.candidates(names) if self._hashes else ():
-            start, _, section, address = self._symbols[at]
-            if section and self._strings.startswith(name + b"\0", start):
-                yield name, self._symbols.versions[at] & _INDEX, address
+        candidates = list(self._hashes.candidates(names)) if self._hashes else []
+        if self._whole or len(candidates) * _ONE_LOOK_UP > _string_span(self._elf)[1]:
+            symbols, strings = self._tables()
+            for name, at in candidates:
+                start, _, section, address = symbols[at]
+                if section and strings.startswith(name + b"\0", start):
+                    yield name, symbols.versions[at] & _INDEX, address
+        elif candidates:
+            with self._open() as stream:
+                yield from self._find_each(stream, candidates)
 
     def names(self) -> list[bytes]:
         """The names of all the definitions, sorted."""
-        starts = (start for start, _, section, _ in self._symbols if section)
-        return sorted(_names(self._strings, starts))
+        symbols, strings = self._tables()
+        return sorted(_names(strings, (start for start, _, section, _ in symbols if section)))
+
+    def _tables(self) -> "tuple[_SymbolTable, bytes]":
+        if not self._whole:
+            with self._open() as stream:
+                symbols = _SymbolTable(self._elf, stream, self._indices)
+                self._whole = symbols, string_table(self._elf, stream)
+        return self._whole
+
+    def _find_each(
+        self, stream: BinaryIO, candidates: list[tuple[bytes, int]]
+    ) -> Iterator[tuple[bytes, int, int]]:
+        strings, size = _string_span(self._elf)
+        for name, at in candidates:
+            symbol = _SymbolTable(self._elf, stream, self._indices[at : at + 1])
+            start, _, section, address = symbol[0]
+            if section and start + len(name) < size:
+                if read_at(stream, strings + start, len(name) + 1) == name + b"\0":
+                    yield name, symbol.versions[0] & _INDEX, address
 
 
 class _SymbolTable:
@@ -151,8 +190,12 @@ def _symbol_layout(elf: Elf) -> struct.Struct:
 
 
 def string_table(elf: Elf, stream: BinaryIO) -> bytes:
+    return read_at(stream, *_string_span(elf))
+
+
+def _string_span(elf: Elf) -> tuple[int, int]:
     table = elf.table(DT_STRTAB)
-    return b"" if table is None else read_at(stream, table, elf.tags.get(DT_STRSZ, 0))
+    return (0, 0) if table is None else (table, elf.tags.get(DT_STRSZ, 0))
 
 
 def _names(strings: bytes, starts: Iterable[int]) -> Iterator[bytes]:

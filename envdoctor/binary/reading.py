@@ -16,10 +16,8 @@ class OverLimit(Malformed):
 
 def read_at(stream: BinaryIO, offset: int, size: int) -> bytes:
     """Exactly `size` bytes from `offset`."""
-    if size > MAX_READ and 0 <= offset <= stream.seek(0, 2) - size:
-        raise OverLimit(f"it has a table of more than {MAX_READ} bytes")
     if not (0 <= offset <= _MAX_OFFSET and 0 <= size <= MAX_READ):
-        raise Malformed(f"{size} bytes at offset {offset} are out of range")
+        check_span(offset, size, stream.seek(0, 2))
     try:
         stream.seek(offset)
     except OSError as error:  # A file system refuses offsets past its largest file.
@@ -28,3 +26,13 @@ def read_at(stream: BinaryIO, offset: int, size: int) -> bytes:
     if len(content) != size:
         raise Malformed(f"the file ends before byte {offset + size}")
     return content
+
+
+def check_span(offset: int, size: int, file_size: int) -> None:
+    """Raise what `read_at` would, without reading."""
+    if size > MAX_READ and 0 <= offset <= file_size - size:
+        raise OverLimit(f"it has a table of more than {MAX_READ} bytes")
+    if not (0 <= offset <= _MAX_OFFSET and 0 <= size <= MAX_READ):
+        raise Malformed(f"{size} bytes at offset {offset} are out of range")
+    if size and offset + size > file_size:
+        raise Malformed(f"the file ends before byte {offset + size}")

@@ -2,16 +2,19 @@
 
 import errno
 import fnmatch
+import io
 import os
 import re
 import stat
 from collections.abc import Callable, Container, Mapping
+from contextlib import suppress
 from typing import Any, BinaryIO, TypeVar
 
 from envdoctor.model.fact import Absent, Missing, Unknown, known
 
 MAX_TEXT = 16 << 20
-_USUAL_PATH = 400  # characters; a longer one could recurse too deeply
+_USUAL_PATH = 400  # characters; the steps of a longer one are not worth remembering
+_PAGE = 4096  # tables are read a few bytes at a time, mostly from one page
 _CHANGING = ("/dev", "/proc", "/sys")  # a driver makes files there as it starts
 _MAX_ANSWERS = 20_000
 _MAX_LINKS = 40  # Linux's own limit
@@ -75,13 +78,12 @@ class Files:
     def realpath(self, path: str) -> str:
         """The path with its links resolved, as far as they lead."""
         folder, name = os.path.split(path)
-        if os.name != "nt" and path[:1] == "/" and name.strip(".") and len(path) < _USUAL_PATH:
-            # Most paths share their folders, and each step of a path costs a file call.
-            if folder not in self._real_folders:
-                self._real_folders[folder] = self.realpath(folder)
-            path = os.path.join(self._real_folders[folder], name)
-            if self.readlink(path) is None:
-                return path
+        if os.name != "nt" and path[:1] == "/" and len(path) < _USUAL_PATH:
+            with suppress(OSError):  # a loop of links
+                # Most paths share their folders, and each step of a path costs a file call.
+                if folder not in self._real_folders:
+                    self._real_folders[folder] = _resolved(folder, self.readlink)
+                return _resolved(name, self.readlink, self._real_folders[folder])
         resolve: Callable[[str], str] = self._inside if self._root else os.path.realpath
         return known(self._attempt(resolve, path, locate=False), path)
 
@@ -128,7 +130,7 @@ class Files:
         return found
 
     def open(self, path: str) -> BinaryIO | Absent | Unknown:
-        """Open a regular file, unbuffered. A FIFO or a device, which could block, is Unknown."""
+        """Open a regular file. A FIFO or a device, which could block, is Unknown."""
         size = self._size_of_regular(path)
         return size if isinstance(size, Missing) else self._attempt(_open, path)
 
@@ -221,23 +223,59 @@ class Files:
 
     def _inside(self, path: str, visit: Callable[[str], None] = lambda _: None) -> str:
         """Resolve links as if the root were "/". `visit` is called before each step."""
-        done, pending, links = "", path.split("/")[::-1], 0
-        while pending:
-            part = pending.pop()
-            if part in ("", ".", ".."):
-                done = done.rpartition("/")[0] if part == ".." else done
-                continue
-            visit(f"{done}/{part}")
-            if os.path.islink(f"{self._root}{done}/{part}"):
-                if (links := links + 1) > _MAX_LINKS:
-                    raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
-                target = os.readlink(f"{self._root}{done}/{part}")
-                done = "" if target.startswith("/") else done
-                pending += target.split("/")[::-1]
-            else:
-                done = f"{done}/{part}"
-        return done or "/"
+
+        def readlink(step: str) -> str | None:
+            visit(step)
+            return os.readlink(self._root + step) if os.path.islink(self._root + step) else None
+
+        return _resolved(path, readlink)
+
+
+def _resolved(path: str, readlink: Callable[[str], str | None], start: str = "/") -> str:
+    """Walk a path from a folder that has no links. Raises OSError at a loop."""
+    done, pending, links = start.rstrip("/"), path.split("/")[::-1], 0
+    while pending:
+        part = pending.pop()
+        if part in ("", ".", ".."):
+            done = done.rpartition("/")[0] if part == ".." else done
+        elif (target := readlink(f"{done}/{part}")) is None:
+            done = f"{done}/{part}"
+        elif (links := links + 1) > _MAX_LINKS:
+            raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
+        else:
+            done = "" if target.startswith("/") else done
+            pending += target.split("/")[::-1]
+    return done or "/"
+
+
+class _Stream(io.RawIOBase):
+    """As FileIO, without its call of fstat, which a run would make some 400 times."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        return os.lseek(self._descriptor, offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        return os.readv(self._descriptor, [buffer])
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            os.close(self._descriptor)
 
 
 def _open(real: str) -> BinaryIO:
-    return open(os.open(real, _READ_FLAGS), "rb", buffering=0)
+    descriptor = os.open(real, _READ_FLAGS)
+    raw: Any = _Stream(descriptor) if hasattr(os, "readv") else io.FileIO(descriptor)
+    return io.BufferedReader(raw, _PAGE)

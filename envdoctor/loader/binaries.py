@@ -1,12 +1,11 @@
 """An ELF file on a host, read at most once in a run."""
 
-import io
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
-from typing import Any, BinaryIO, TypeVar
+from functools import cached_property, partial
+from typing import BinaryIO, TypeVar
 
 from envdoctor.binary import elf_symbols
 from envdoctor.binary.elf import DT_STRSZ, Elf, Header, Section, read_header
@@ -44,10 +43,7 @@ class Binary:
         """Apply a reader to the open file. On an error, record it and return `default`."""
         if self.elf is None:
             return default
-        if isinstance(stream := self._host.open(self.real), Missing):
-            self.unread = stream.reason
-            return default
-        with _buffered(stream) as stream, self._noting_errors():
+        with self._noting_errors(), self._open() as stream:
             return reader(self.elf, stream)
         return default
 
@@ -73,7 +69,7 @@ class Binary:
 
     @cached_property
     def _exports(self) -> Exports | None:
-        return self.read(Exports, None)
+        return self.read(partial(Exports, reopen=self._open), None)
 
     @cached_property
     def sorted_exports(self) -> list[bytes]:
@@ -124,6 +120,11 @@ class Binary:
     def holds(self, text: bytes, section: str = ".rodata") -> bool:
         return any(text in piece for piece in self.pieces(section, sys.maxsize))
 
+    def _open(self) -> BinaryIO:
+        if isinstance(stream := self._host.open(self.real), Missing):
+            raise OSError(stream.reason)
+        return stream
+
     def _find(self, names: Iterable[bytes]) -> list[tuple[bytes, int, int]]:
         with self._noting_errors():
             return list(self._exports.find(names)) if self._exports else []
@@ -140,11 +141,6 @@ class Binary:
             self.damage = f"it is damaged: {error}"
 
 
-def _buffered(stream: Any) -> BinaryIO:
-    """Tables are read a few bytes at a time, mostly from one page."""
-    return io.BufferedReader(stream, 4096)
-
-
 def binary_at(host: Host, path: str) -> Binary | Absent | Unknown:
     """The Binary for a path. All links to one file give the same object."""
 
@@ -152,7 +148,7 @@ def binary_at(host: Host, path: str) -> Binary | Absent | Unknown:
         stream = host.open(path)
         if isinstance(stream, Missing):
             return stream
-        with _buffered(stream) as stream:
+        with stream:
             return Binary(host, host.realpath(path), stream)
 
     def by_identity() -> Binary | Absent | Unknown:

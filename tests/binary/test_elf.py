@@ -139,6 +139,19 @@ def test_imports_and_exports_are_whole_wherever_their_names_lie(flags, tmp_path)
         assert exported == {b"use" + name for name in imported}
 
 
+@pytest.mark.parametrize("flags", [(), ("-Wl,--hash-style=sysv",)], ids=["gnu", "sysv"])
+def test_a_few_names_are_found_without_reading_a_large_table(flags, tmp_path):
+    names = [f"f{n}{'x' * 4000}".encode() for n in range(400)]
+    code = "".join(f"int {name.decode()} = 1;" for name in names)
+    with library(tmp_path / "libx.so", code, *flags).open("rb") as stream:
+        elf = Elf(stream)
+        whole = list(elf_symbols.Exports(elf, stream).find(names))
+        exports = elf_symbols.Exports(elf, stream)
+
+        assert [each for name in names for each in exports.find([name, name[:-1]])] == whole
+        assert len(whole) == len(names) and not exports._whole
+
+
 def test_version_tables_longer_than_a_page_are_read_whole(tmp_path):
     numbers = range(400)
     script = tmp_path / "versions"
