@@ -13,7 +13,11 @@ ONLY_FOR: tuple[tuple[Callable[[Target], object], str], ...] = (
     (lambda run: run.windows, "*_windows"),
     (lambda run: run.live, "*_live"),
     (lambda run: run.locks, "python.lock_drift*"),
-    (lambda run: run.purpose == "install", "python.*_plan python.no_wheel_versions"),
+    (
+        lambda run: run.purpose == "install",
+        "python.*_plan python.no_wheel_versions "
+        "python.cpu_build_install python.no_wheel_install python.version_conflict_install",
+    ),
     (lambda run: run.purpose == "build", "build.settings build.tool_version_*"),
     (lambda run: run.command, "build.failed build.run_table *_meson *_isolated"),
     (lambda run: run.live or run.scripts or run.modules, "python.framework_broken"),

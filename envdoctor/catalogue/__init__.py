@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Container
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from envdoctor.catalogue.parse import parse_entry, parse_table
@@ -19,6 +19,7 @@ _SHORT_ENTRIES = {"_others": {}, "_breaks": {"numerical": False, "watched": Fals
 _RELEASES = "\n[releases]"  # a file's last table, which is long, and which most runs do not need
 
 
+@lru_cache(maxsize=1 << 12)
 def entry(name: str) -> Entry:
     """By import name. A package that is not in the catalogue gets an entry of defaults."""
     return _by_name().get(name) or Entry(name, name, numerical=False, watched=False)

@@ -6,6 +6,7 @@ import io
 import os
 import re
 import stat
+from codecs import BOM_UTF8
 from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
 from typing import Any, BinaryIO, TypeVar
@@ -91,8 +92,8 @@ class Files:
         return self._attempt(os.statvfs, path)
 
     def listdir(self, path: str) -> list[str] | Absent | Unknown:
-        names = self._once("list", path, lambda: self._attempt(os.listdir, path))
-        return sorted(names) if isinstance(names, list) else names
+        names = self._once("list", path, lambda: self._attempt(_sorted_names, path))
+        return list(names) if isinstance(names, list) else names
 
     def sizes(self, path: str, wanted: Container[str]) -> dict[str, int | None] | Absent | Unknown:
         """A folder's entries, with the sizes of the wanted ones. A broken link is left out."""
@@ -160,7 +161,9 @@ class Files:
 
     def read_text(self, path: str, limit: int = MAX_TEXT) -> str | Absent | Unknown:
         raw = self.read_bytes(path, limit)
-        return raw.decode("utf-8-sig", "surrogateescape") if isinstance(raw, bytes) else raw
+        if isinstance(raw, Missing):
+            return raw
+        return raw.removeprefix(BOM_UTF8).decode(errors="surrogateescape")
 
     def text(self, path: str) -> str:
         """A small file's stripped text; empty if it cannot be read."""
@@ -273,6 +276,10 @@ class _Stream(io.RawIOBase):
         if not self.closed:
             super().close()
             os.close(self._descriptor)
+
+
+def _sorted_names(real: str) -> list[str]:
+    return sorted(os.listdir(real))
 
 
 def _open(real: str) -> BinaryIO:

@@ -31,6 +31,6 @@ def parsed(text: str) -> ast.Module | None:
 
 def plain_imports(texts: Iterable[str]) -> set[str]:
     """The top-level modules on import lines that are not indented, and so are not optional."""
-    line = re.compile(r"(?m)^(?:from +(\w+)[\w.]* +import\b|import +([\w., ]+))")
-    found = (match[1] or match[2] for text in texts for match in line.finditer(text))
+    line = re.compile(r"\n(?:from +(\w+)[\w.]* +import\b|import +([\w., ]+))")
+    found = (match[1] or match[2] for text in texts for match in line.finditer(f"\n{text}"))
     return {re.split(r"[. ]", name.strip())[0] for names in found for name in names.split(",")}

@@ -1,5 +1,6 @@
 """The names of NVIDIA's libraries, and where its wheels put them."""
 
+import os
 from collections.abc import Iterator, Sequence
 from functools import cache
 
@@ -39,5 +40,6 @@ def wheel_copies(
         names = listing(host, entry)
         for folder in (f"nvidia/{own}", f"nvidia/{shared}", own):
             if names is None or folder.partition("/")[0] in names:
-                paths = host.glob(entry, f"{folder}/lib/lib{library}.so.*")
-                yield from (path for path in paths if path[-1].isdigit())
+                for lib in host.glob(entry, f"{folder}/lib"):
+                    copies = (e for e in host.names(lib) if e.startswith(f"lib{library}.so."))
+                    yield from (os.path.join(lib, name) for name in copies if name[-1].isdigit())

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Container, Iterable, Iterator
-from urllib.parse import quote, unquote
 
 HIDDEN = "REDACTED"
 _SHORTEST = 8  # a shorter value of a secret variable would match innocent text
@@ -146,6 +145,8 @@ def _secret_values(env: Iterable[tuple[str, str]]) -> Iterator[str]:
 
 def _spellings(value: str) -> Iterator[str]:
     """As it is, and as a shell, Python, JSON or a URL would quote it."""
+    from urllib.parse import quote, unquote
+
     yield from (value, value.replace("'", "'\"'\"'"), repr(value)[1:-1], json.dumps(value)[1:-1])
     yield from (quote(value, safe="", errors="replace"), unquote(value))
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -31,7 +32,7 @@ def headers(host: Host, metadata: str) -> str | Unknown:
             return raw if isinstance(raw, Unknown) else ""
         head, blank_line, _ = raw.replace(b"\r\n", b"\n").partition(b"\n\n")
         if blank_line or len(raw) < count:
-            return head.decode("utf-8-sig", "replace")
+            return head.removeprefix(BOM_UTF8).decode(errors="replace")
     return Unknown(f"the header of {path} is longer than {_LONGEST_HEAD >> 20} MiB")
 
 
