@@ -229,14 +229,14 @@ def _numpy_abi(host: Host, blank: Extension, files: list[str], sizes: dict[str, 
             seen.update(re.findall(rb"numpy\._?core(?:\.multiarray(?: failed)?)?", piece))
             if any(each.startswith(b"numpy._core") for each in seen):
                 return _Read(replace(blank, path=path, numpy=2))
-            if b"_ARRAY_API" in piece:
-                seen.add(b"_ARRAY_API")
         # Cython may leave only the message of the import, and pybind11 only the import.
-        has_message, has_import = b"numpy.core.multiarray failed" in seen, b"_ARRAY_API" in seen
+        has_message = b"numpy.core.multiarray failed" in seen
+        pieces = _constants(host, path, sizes[path]) if seen else ()  # few files name NumPy at all
+        has_import = any(b"_ARRAY_API" in each for each in pieces if isinstance(each, bytes))
         old = replace(blank, path=path, numpy=1, numpy_at_import=has_message)
         if has_message and has_import:
             return _Read(old)
-        if has_message or (has_import and len(seen) > 1):
+        if has_message or has_import:
             suspects.append(old)
     return _Read(
         max(suspects, key=lambda each: each.numpy_at_import, default=None), failure=failure
