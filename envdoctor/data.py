@@ -5,6 +5,8 @@ import sys
 from functools import cache
 from typing import Any
 
+from envdoctor.importer import listing
+
 try:
     import tomli as tomllib  # the same parser, but compiled: a run is 3% shorter
 except ImportError:
@@ -39,7 +41,7 @@ def names_in(*parts: str) -> list[str]:
     """The entries of one of our own folders, which may lie in a zip file."""
     folder, archive = os.path.join(*parts), getattr(__spec__.loader, "archive", None)
     if not archive:
-        return sorted(os.listdir(folder))
+        return sorted(listing(folder) or os.listdir(folder))
     start = os.path.relpath(folder, archive).replace(os.sep, "/") + "/"
     inside = (name.removeprefix(start) for name in _members(archive) if name.startswith(start))
     return sorted({name.partition("/")[0] for name in inside if name})

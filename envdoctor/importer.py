@@ -30,7 +30,7 @@ class _Finder:
     def find_spec(name: str, path: Sequence[str] | None, _: object = None) -> ModuleSpec | None:
         stem = name.rpartition(".")[2]
         for folder in sys.path if path is None else path:
-            if (names := _listing(folder)) is None:
+            if (names := listing(folder)) is None:
                 return None
             if stem in names:
                 package = f"{folder}{os.sep}{stem}"
@@ -41,7 +41,7 @@ class _Finder:
 
 
 def _source(name: str, folder: str, stem: str, inside: list[str] | None) -> ModuleSpec | None:
-    names = _listing(folder)
+    names = listing(folder)
     if not names or f"{stem}.py" not in names or _has_other_form(names, stem):
         return None
     file = f"{folder}{os.sep}{stem}.py"
@@ -55,7 +55,7 @@ def _has_other_form(names: frozenset[str], stem: str) -> bool:
 
 
 @cache
-def _listing(folder: str) -> frozenset[str] | None:
+def listing(folder: str) -> frozenset[str] | None:
     """None for a relative entry, a zip file, or a folder that cannot be listed."""
     try:
         return frozenset(os.listdir(folder)) if os.path.isabs(folder) else None

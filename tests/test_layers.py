@@ -28,8 +28,8 @@ LAYERS = [
     {"host", "binary", "running"},
     {"facts", "workers"},
     {"catalogue"},
-    {"importer"},
     {"data"},
+    {"importer"},
     {"model"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}

@@ -1,7 +1,6 @@
 """Finds the facts, probes, checks and areas of the built-in packages and of plug-ins."""
 
 import os
-import pkgutil
 import sys
 import typing
 from collections.abc import Callable, Iterable, Iterator
@@ -75,8 +74,7 @@ class Registry:
                 continue
             try:
                 module = import_module(current)
-                found = pkgutil.iter_modules(getattr(module, "__path__", []))
-                inner = [each.name for each in found if not each.name.startswith("_")]
+                inner = [each for each in _names_inside(module) if not each.startswith("_")]
                 pending += [f"{current}.{each}" for each in reversed(inner)]
                 self._add_module(module)
             except (Exception, SystemExit) as error:
@@ -163,6 +161,16 @@ class Registry:
             self._add_fact(kind)
             if self.platform in role.platforms or not (role.platforms or kind in self.probes):
                 self.probes[kind] = part
+
+
+def _names_inside(module: ModuleType) -> list[str]:
+    folders = getattr(module, "__path__", [])
+    if module.__name__.startswith("envdoctor."):  # these folders are listed already
+        names = (name.removesuffix(".py") for folder in folders for name in names_in(folder))
+        return list(filter(str.isidentifier, names))
+    import pkgutil
+
+    return [each.name for each in pkgutil.iter_modules(folders)]
 
 
 def _has_page(id: str) -> bool:
