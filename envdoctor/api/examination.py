@@ -8,6 +8,7 @@ from functools import cache
 
 from envdoctor.engine.collect import collect
 from envdoctor.engine.evaluate import applicable, evaluate
+from envdoctor.engine.head_start import HeadStart
 from envdoctor.engine.registry import Registry, load, rule_modules
 from envdoctor.engine.trials import try_remedies
 from envdoctor.facts.shell import ShellSettings
@@ -48,25 +49,34 @@ def verdict_on(
     policy: Policy,
     everything: bool = False,
     shown: Callable[[Snapshot], Snapshot] = lambda snapshot: snapshot,
+    may_fork: bool = False,
 ) -> tuple[Snapshot, Diagnosis]:
-    """Examine the host and judge it. `shown` may redact the snapshot before it is judged."""
-    found = _gather(host, target, policy, everything)
+    """Examine the host and judge it. `shown` may redact the snapshot before it is judged.
+
+    `may_fork` is for a process of our own, not one that called the Python API.
+    """
+    found = _gather(host, target, policy, everything, may_fork)
     diagnosis = judge(snapshot := shown(found))
     if any(finding.remedies for finding in diagnosis.findings):
         diagnosis = judge(snapshot := shown(try_remedies(registry(target), host, target, found)))
     return snapshot, safe(diagnosis, target.env)
 
 
-def _gather(host: Host, target: Target, policy: Policy, everything: bool) -> Snapshot:
+def _gather(
+    host: Host, target: Target, policy: Policy, everything: bool, may_fork: bool = False
+) -> Snapshot:
+    if not (target.command or target.live or target.purpose == "install"):
+        host.remember_answers()
+    ahead = HeadStart(host, target)
+    if may_fork:
+        ahead.start()
     known = registry(target)
     if others := [id for id in (*policy.ignore, *policy.require) if id not in known.ids()]:
         registry().validate_ids(others)
     kinds = known.facts_for(applicable([*known.checks, *known.areas], target))
     if everything:
         kinds += [kind for kind in known.facts.values() if kind in known.probes]
-    if not (target.command or target.live or target.purpose == "install"):
-        host.remember_answers()
-    snapshot = collect(known, host, target, dict.fromkeys([*kinds, ShellSettings]))
+    snapshot = collect(ahead.used_by(known), host, target, dict.fromkeys([*kinds, ShellSettings]))
     return replace(snapshot, policy=policy)
 
 

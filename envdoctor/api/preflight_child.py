@@ -12,6 +12,8 @@ from envdoctor.api import examination
 from envdoctor.facts.python import Interpreter
 from envdoctor.model.errors import InputError
 from envdoctor.model.target import Needs, Policy, Target
+from envdoctor.plugin import Absent, Host, Unknown
+from envdoctor.probes.python import interpreter
 from envdoctor.snapshots.codec import encode
 from envdoctor.targets.locks import with_locks
 from envdoctor.targets.script_imports import certain_imports
@@ -34,6 +36,7 @@ def main(request: dict[str, Any]) -> None:
 
 
 def _examine(request: dict[str, Any]) -> Any:
+    _import_from(tuple(request["sys_path"]))
     target = Target(
         request["env"], "train", python=sys.executable, pid=request["pid"], cwd=request["cwd"],
         needs=Needs(**request["needs"]), python_origin="caller",
@@ -44,18 +47,16 @@ def _examine(request: dict[str, Any]) -> Any:
         if imports or request["scripts"]:  # otherwise what the job imports is not known
             target = replace(target, imports=tuple(sorted(imports)))
         target = with_locks(host, target, request["locks"])
-        _import_from(tuple(request["sys_path"]), target)
-        return encode(examination.verdict_on(host, target, policy)[1])
+        return encode(examination.verdict_on(host, target, policy, may_fork=True)[1])
 
 
-def _import_from(sys_path: tuple[str, ...], target: Target) -> None:
+def _import_from(sys_path: tuple[str, ...]) -> None:
     """Use the caller's sys.path, which has the script's folder and what the script added."""
-    probes = examination.registry(target).probes
-    probe = probes[Interpreter]
+    probe = interpreter.interpreter
 
-    @wraps(probe.function)
-    def as_the_caller(**arguments: Any) -> Any:
-        found = probe.function(**arguments)
+    @wraps(probe)
+    def as_the_caller(host: Host, target: Target) -> Interpreter | Absent | Unknown:
+        found = probe(host, target)
         return replace(found, sys_path=sys_path) if isinstance(found, Interpreter) else found
 
-    probes[Interpreter] = probe._replace(function=as_the_caller)
+    interpreter.interpreter = as_the_caller  # before any registry finds it

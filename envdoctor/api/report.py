@@ -57,7 +57,8 @@ def examined(
         config = read_config(host, target.source or target.cwd)
         target = replace(target, needs=config.needs)
         shown = partial(without_names if redact else scrub, env=target.env)
-        return _source(*examination.verdict_on(host, target, config.policy, True, shown), redact)
+        found = examination.verdict_on(host, target, config.policy, True, shown, not in_caller)
+        return _source(*found, redact)
 
 
 def judged(snapshot: Snapshot, redact: bool) -> Source:

@@ -154,7 +154,7 @@ def check(
             target = replace(target, needs=with_needs(config.needs, needs, target.cwd))
             target = with_locks(host, target, config.locks, whole_machine=bool(needs))
             policy = with_policy(lock_policy(config.policy, target), ignore, require, fail_on)
-            _, diagnosis = examination.verdict_on(host, target, policy)
+            _, diagnosis = examination.verdict_on(host, target, policy, may_fork=True)
     if purpose == "train" and diagnosis.findings and not saved:
         diagnosis = _on_its_node(diagnosis, form)
     common.show(diagnosis, form, verbose)

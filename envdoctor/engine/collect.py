@@ -10,9 +10,8 @@ from envdoctor.engine.inject import call
 from envdoctor.engine.registry import Part, Registry
 from envdoctor.host import Host
 from envdoctor.host.stalls import POLL_SECONDS
-from envdoctor.host.threads import limit_under, start_thread
+from envdoctor.host.threads import resources_are_tight, start_thread
 from envdoctor.model.fact import Absent, Fact, Missing, Unknown
-from envdoctor.model.sizes import GIB
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.target import Target
 from envdoctor.model.variables import allowed
@@ -53,7 +52,7 @@ class _Collection:
         self._turn: type[Fact] | None = None  # the latest of those that take turns
         self._finished: list[threading.Thread] = []
         self._lock, self._over = threading.Lock(), threading.Event()
-        self._one_at_a_time = _resources_are_tight()
+        self._one_at_a_time = resources_are_tight()
 
     def run(self, kinds: list[type[Fact]]) -> dict[type[Fact], Value]:
         for kind in kinds:
@@ -142,9 +141,3 @@ class _Collection:
                 reason = f"{self._probes[kind].label} did not finish in time"
                 self._found[kind] = Unknown(reason, crashed=True)
                 del self._running[kind]
-
-
-def _resources_are_tight() -> bool:
-    """Each thread reserves some 70 MiB of address space, and each child takes six descriptors."""
-    floors = {"RLIMIT_AS": 2 * GIB, "RLIMIT_NOFILE": 128, "RLIMIT_NPROC": 64}
-    return any(limit_under(name, floor) for name, floor in floors.items())

@@ -4,12 +4,18 @@ import sys
 import threading
 from collections.abc import Callable
 
-from envdoctor.model.sizes import MIB
+from envdoctor.model.sizes import GIB, MIB
 
 
 def threads_fit() -> bool:
     """Whether `ulimit -v` has room for threads. Python hangs on one that cannot start."""
     return not limit_under("RLIMIT_AS", 512 * MIB)
+
+
+def resources_are_tight() -> bool:
+    """Each thread reserves some 70 MiB of address space, and each child takes six descriptors."""
+    floors = {"RLIMIT_AS": 2 * GIB, "RLIMIT_NOFILE": 128, "RLIMIT_NPROC": 64}
+    return any(limit_under(name, floor) for name, floor in floors.items())
 
 
 def limit_under(name: str, floor: int) -> bool:
