@@ -95,6 +95,10 @@ SHAPES: dict[str, Callable[[int], str]] = {
     "training log about GPUs": lambda n: (
         f"[rank{n % 8}]: torch step {n} loss {1 / (n + 1):.4f} cuda memory {n % 80} GB gpu 97%\n"
     ),
+    "server log with unique ids": lambda n: (
+        f"2025-03-01 10:00:07,{n % 1000:03} INFO server: request {_random.getrandbits(64):x}"
+        f" of {_token()} in {_random.random():.3f} s, {n % 4096} tokens\n"
+    ),
     "progress bars in colour": lambda n: f"\r\x1b[32m{n % 100}%\x1b[0m|████  | {n}/9000000 it",
     "the failure on every line": lambda n: f"[rank{n % 64}]: {FAILURE.strip()} at {n:#x}\n",
     "noise with unique hosts": lambda n: (

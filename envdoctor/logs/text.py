@@ -7,9 +7,9 @@ from typing import IO, NamedTuple
 from envdoctor.model.errors import InputError
 
 CHUNK = 1 << 15  # larger ones, at four bytes a character, fragment the heap
-PASSAGE = 1 << 20  # the most characters that are judged at a time
+PASSAGE = 3 << 18  # the most characters that are judged at a time
 MARGIN = 1 << 16  # and those on each side that are read with them: more than any rule looks at
-_MAX_LINES = 10_000
+_MAX_LINES = 8000
 
 # Colour and cursor codes, also as they look once a paste has mangled the escape character.
 # One regex for each start, as a regex that starts with a literal is many times quicker.

@@ -25,8 +25,9 @@ from envdoctor.model.target import Target
 from envdoctor.plugin import for_log
 
 _MAX_FOR_AN_ID = 10  # findings; more would name no new cause
-_MAX_WAITING = 60_000  # lines that events may hold before they are judged
+_MAX_WAITING = 30_000  # lines that events may hold before they are judged
 _EVENT_LINES = 100  # about the most that one event holds
+_EVENT_SIZE = 4  # lines that take as much memory as an event does
 _BATCH = 100  # lines; one event is enough, and a reader returns none before it has read all
 _MAX_LEARNED = 200  # new lines that are remembered from one passage
 # Pids, steps and addresses. A version or an exit status keeps its digits, as a rule may read them.
@@ -86,7 +87,8 @@ class EventJudge:
         self._note_failure(found)
         # The log's system is cheapest to tell at the end, when its words have all been listed.
         self._waiting.append(found)
-        self._held += min(read, _EVENT_LINES * sum(map(len, found.values())))
+        count = sum(map(len, found.values()))
+        self._held += min(read, _EVENT_LINES * count) + _EVENT_SIZE * count
         if self._held > _MAX_WAITING:
             self._judge_waiting()
 
