@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
 from envdoctor import catalogue
 from envdoctor.engine.collect import NOT_EXAMINED
+from envdoctor.facts.compilers import Compilers
 from envdoctor.facts.locks import Locks
 from envdoctor.facts.python import is_numerical
 from envdoctor.facts.system import System
@@ -126,6 +128,8 @@ class Comparer:
             if fact.crashed or key not in self._unknown:
                 self._unknown[key] = fact
             return UNREADABLE
+        if isinstance(fact, Compilers) and snapshot.target.purpose == "train":
+            return self._trees.tree(_unread_versions_marked(fact), snapshot.unrecorded.get(key, ()))
         return self._trees.fact_tree(key, snapshot)
 
     def _add_verdicts(self, diagnosis: Diagnosis, bit: int) -> None:
@@ -216,6 +220,13 @@ def _target_values(snapshot: Snapshot) -> dict[str, Any]:
         _VARIABLES: {**dict.fromkeys(unrecorded, NOT_RECORDED), **target.env},
         _TARGET: {**options, "-v": target.verbose},
     }
+
+
+def _unread_versions_marked(fact: Compilers) -> Compilers:
+    """Before training, build tools are asked for their versions only under -v, or by 0.1.0."""
+    unread: Any = NOT_RECORDED
+    tools = (replace(tool, version=tool.version or unread) for tool in fact.tools)
+    return replace(fact, tools=tuple(tools))
 
 
 def _urgency(finding: Finding) -> tuple[bool, int]:

@@ -7,9 +7,11 @@ from support.doctor import doctor
 from support.nodes import gpu_uuid, node, saved, with_fact
 
 from envdoctor.facts.blas import Blas, BlasLibrary
+from envdoctor.facts.compilers import Compilers, Tool
 from envdoctor.facts.images import Image, Images, Load
 from envdoctor.facts.python import Package, Packages
 from envdoctor.model.fact import Unknown
+from envdoctor.model.version import Version
 from envdoctor.render.diff import diff_markdown, diff_text
 from envdoctor.snapshots.diff import Comparer
 
@@ -219,6 +221,22 @@ def test_what_an_older_release_did_not_record_is_no_difference(tmp_path, options
     assert doctor("diff", new, old).returncode == 0
     assert "NCCL_DEBUG: none -> INFO" in drifted.stdout and "1 difference." in drifted.stdout
     assert "from an older envdoctor" in doctor("check", "-v", "--from", old).stdout
+
+
+def test_a_version_that_is_not_read_before_training_is_no_difference():
+    def having(cmake, gcc=12):
+        compilers = (Tool("gcc", Version(gcc), "/usr/bin/gcc"),)
+        return Compilers(compilers, (Tool("cmake", cmake, "/usr/bin/cmake"),))
+
+    first_release = node("a", having(Version(3, 25)), purpose="train")
+
+    assert not rows(first_release, node("a", having(None), purpose="train"))
+    assert list(rows(first_release, node("a", having(None, 13), purpose="train"))) == [
+        "compiler gcc"
+    ]
+    assert list(rows(node("a", having(Version(3, 25))), node("a", having(None)))) == [
+        "compiler cmake"
+    ]
 
 
 def test_another_python_than_the_snapshots_is_said_once(tmp_path):
