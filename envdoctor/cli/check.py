@@ -46,7 +46,7 @@ def _split_command(
 
 @click.command(cls=_WithCommand, short_help="Examine a machine, program, script, build or install.")
 @click.argument("paths", nargs=-1, type=common.AnyPath(), metavar="[PATH]... [-- COMMAND...]")
-@common.purpose_option
+@common.purpose_option()
 @common.python_option
 @click.option("--pid", type=click.IntRange(1), metavar="N", help="Examine a running process.")
 @common.from_option

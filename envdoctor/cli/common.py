@@ -34,9 +34,11 @@ def format_option(default: str = "text") -> Callable[[Any], Any]:
     )
 
 
-purpose_option = click.option(
-    "--for", "purpose", type=_choice(*PURPOSES), help="The job, which picks checks and severities."
-)
+def purpose_option(metavar: str | None = None) -> Callable[[Any], Any]:
+    text = "The job, which picks checks and severities."
+    return click.option("--for", "purpose", type=_choice(*PURPOSES), metavar=metavar, help=text)
+
+
 python_option = click.option(
     "--python",
     metavar="PATH",

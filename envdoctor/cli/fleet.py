@@ -25,7 +25,7 @@ from envdoctor.targets.config import parse_need_flags, read_config, with_needs, 
 @click.option(
     "-o", "--output", metavar="DIR/", type=click.Path(), help="Keep each node's snapshot there."
 )
-@common.purpose_option
+@common.purpose_option("[build|train]")  # install is refused below, with advice
 @common.python_option
 @common.need_option
 @common.format_option()

@@ -21,7 +21,7 @@ from envdoctor.targets.config import parse_need_flags
     type=click.Path(readable=False),
     help="In a folder, the file is named after this node. Default: standard output.",
 )
-@common.purpose_option
+@common.purpose_option()
 @common.python_option
 @common.need_option
 @click.option(

@@ -192,3 +192,7 @@ def test_a_bad_call_exits_2(arguments, words):
 
     assert (done.returncode, done.stdout) == (2, "")
     assert words in done.stderr
+
+
+def test_the_help_offers_no_purpose_that_is_refused():
+    assert "--for [build|train] " in doctor("fleet", "--help").stdout
