@@ -1,23 +1,43 @@
 """Runs this checkout's doctor as a user would, in a process of its own."""
 
 import json
+import os
 import subprocess
 import sys
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 
 from envdoctor.engine.registry import builtin_checks
+from support.forked import Forker
 
 CHECKOUT = Path(__file__).parents[2]
 _START = f"import sys; sys.path.append({str(CHECKOUT)!r}); import envdoctor.cli.main as m; m.main()"
 DOCTOR = [sys.executable, "-I", "-c", _START]
 PLAIN_ENV = {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
+_READ_AT_THE_START = ("LD_", "LANG", "LC_", "PYTHON", "MALLOC_", "GLIBC_")
+# `run` reads /proc/self/environ. A snapshot must agree with a later run that has other hashes.
+_NEVER_FORKED = {"run", "snapshot"}
 
 
-def doctor(*arguments, env=None, **options):
-    """The environment is PLAIN_ENV with `env` laid over it."""
-    env = {**PLAIN_ENV, **{name: str(value) for name, value in (env or {}).items()}}
-    command = [*DOCTOR, *map(str, arguments)]
+@cache
+def _forker():
+    return Forker(CHECKOUT, PLAIN_ENV)
+
+
+def doctor(*arguments, env=None, fresh=False, **options):
+    """The environment is PLAIN_ENV with `env` laid over it. `fresh` starts a new interpreter."""
+    arguments, given = [*map(str, arguments)], {k: str(v) for k, v in (env or {}).items()}
+    env = {**PLAIN_ENV, **given}
+    if not (
+        fresh
+        or os.environ.get("ENVDOCTOR_TEST_FRESH")
+        or _NEVER_FORKED.intersection(arguments[:2])
+        or any(name.startswith(_READ_AT_THE_START) for name in given)
+        or options.keys() - {"cwd", "input"}
+    ):
+        return _forker().run(arguments, env, timeout=300, **options)
+    command = [*DOCTOR, *arguments]
     return subprocess.run(command, env=env, capture_output=True, text=True, timeout=300, **options)
 
 
