@@ -40,8 +40,9 @@ def assert_works(*doctor):
 
 
 def install(python, folder, *what):
-    call(python, "-m", "venv", folder)
-    call(folder / "bin/python", "-m", "pip", "install", "-q", *what)
+    """A pip of the venv's own, and bytecode for modules that never run, would take most time."""
+    call(python, "-m", "venv", "--without-pip", folder)
+    call(python, "-m", "pip", "--python", folder, "install", "-q", "--no-compile", *what)
     return folder / "bin/envdoctor"
 
 
@@ -123,7 +124,9 @@ def test_the_example_plugin_works_beside_a_broken_one(dist, tmp_path):
 @pytest.fixture(scope="module")
 def pyz(tmp_path_factory):
     path = tmp_path_factory.mktemp("pyz") / "envdoctor.pyz"
-    call(sys.executable, CHECKOUT / "tools/build_pyz.py", path, python("newest"))
+    # It compiles for every Python that it finds. Of pyenv's, none is run here.
+    env = {**os.environ, **PLAIN_ENV, "PYENV_ROOT": str(path.parent)}
+    call(sys.executable, CHECKOUT / "tools/build_pyz.py", path, python("newest"), env=env)
     return path
 
 
