@@ -3,6 +3,7 @@
 import ast
 import graphlib
 import re
+from functools import cache
 from importlib.util import resolve_name
 
 import pytest
@@ -36,8 +37,14 @@ DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 READS_THE_MACHINE = {"subprocess", "ctypes", "socket", "shutil", "glob", "pathlib", "psutil"}
 
 
+@cache
+def import_statements(path):
+    nodes = ast.walk(ast.parse(path.read_text()))
+    return [each for each in nodes if isinstance(each, ast.Import | ast.ImportFrom)]
+
+
 def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+    for node in import_statements(path):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and not node.level:
@@ -74,7 +81,7 @@ def test_no_modules_import_each_other():
     graph = {}
     for name, path in modules.items():
         graph[name] = set()
-        for node in ast.walk(ast.parse(path.read_text())):
+        for node in import_statements(path):
             if isinstance(node, ast.ImportFrom):
                 source = "." * node.level + (node.module or "")
                 source = resolve_name(source, name.rpartition(".")[0])
