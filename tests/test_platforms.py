@@ -5,7 +5,9 @@ import subprocess
 import sys
 from dataclasses import replace
 
+from support.build import write
 from support.doctor import CHECKOUT, PLAIN_ENV, doctor
+from support.environments import install
 from support.parts import part, program
 
 from envdoctor.engine.collect import collect
@@ -16,18 +18,22 @@ from envdoctor.targets.arguments import make_target
 
 
 def test_an_aarch64_python_under_qemu_examines_its_machine(tmp_path):
-    root, python = part("aarch64"), tmp_path / "python"
+    root, python = part("aarch64"), write(tmp_path / "bin/python")
     # The script stands as sys.executable, so that the doctor's children are emulated too.
     python.write_text(
         f"#!/bin/sh\nexec {program('qemu-aarch64-static')} -L {root} -0 {python} "
         f'-E PYTHONHOME={root}/usr {root}/usr/bin/python3 "$@"\n'
     )
     python.chmod(0o755)
-    (tmp_path / "pyvenv.cfg").write_text(f"home = {root}/usr/bin\n")
-    folders = [str(CHECKOUT), f"{root}/pure", f"{root}/usr/lib/python3/dist-packages"]
+    write(tmp_path / "pyvenv.cfg", f"home = {root}/usr/bin\ninclude-system-site-packages = false")
+    # Debian's psutil has no RECORD, and without one its extensions are not examined.
+    debian = root / "usr/lib/python3/dist-packages"
+    files = {str(e.relative_to(debian)): e.read_bytes() for e in debian.glob("psutil/*.*")}
+    install(tmp_path / "lib/python3.11/site-packages", "psutil", "5.9.4", files)
+    folders = [str(CHECKOUT), f"{root}/pure"]
     start = f"import sys; sys.path += {folders}; import envdoctor.cli.main as m; m.main()"
 
-    command = [python, "-c", start, "check", "--format", "json"]
+    command = [python, "-c", start, "check", "--python", python, "--format", "json"]
     env = {**PLAIN_ENV, "ENVDOCTOR_DEADLINE": "60"}
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=600)
     assert done.stdout, done.stderr
