@@ -2,8 +2,15 @@ import gc
 import os
 import signal
 import sys
+from collections import Counter
 
 import pytest
+
+# Slow, though they have few tests.
+SLOW_FILES = """
+    test_windows.py test_install.py test_gpu_selftest.py test_fleet_slurm.py test_preflight.py
+    test_stock_torch.py test_no_secrets.py test_install_gpu.py test_survival_children.py
+""".split()
 
 # A shell's background job ignores Ctrl-C, and so would each program that the tests start.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -16,6 +23,16 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 def pytest_xdist_auto_num_workers():
     """One more than there are cores, as some tests only wait for a deadline."""
     return (yield) + ("PYTEST_XDIST_AUTO_NUM_WORKERS" not in os.environ)
+
+
+def pytest_configure(config):
+    config.option.loadscopereorder = False  # xdist would undo the order below
+
+
+def pytest_collection_modifyitems(items):
+    """The files that take longest start first, so that no worker is left alone with one."""
+    counts = Counter(item.path for item in items)
+    items.sort(key=lambda item: (item.path.name not in SLOW_FILES, -counts[item.path], item.path))
 
 
 def pytest_collection_finish():
