@@ -28,11 +28,8 @@ def parse_toml(text: str) -> dict[str, Any]:
 
 
 @cache
-def read_toml(package: str, name: str, key: str = "", having: str = "") -> dict[str, Any]:
-    """`read_toml(__package__, "matrix/driver.toml")`. The result is shared: do not change it.
-
-    The whole file is returned. `key` and `having` are hints that plug-ins for 0.1.0 may pass.
-    """
+def read_toml(package: str, name: str) -> dict[str, Any]:
+    """`read_toml(__package__, "matrix/driver.toml")`. The result is shared: do not change it."""
     # The module's loader also reads from a zip, and costs no import as importlib.resources does.
     module: Any = sys.modules[package]
     raw: bytes = module.__spec__.loader.get_data(os.path.join(module.__path__[0], *name.split("/")))

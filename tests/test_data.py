@@ -9,7 +9,6 @@ from support.doctor import CHECKOUT, DOCTOR, PLAIN_ENV
 from envdoctor.data import TomlError, parse_toml
 from envdoctor.host import Host
 from envdoctor.installed.editables import project_names
-from envdoctor.plugin import read_toml
 
 if sys.version_info >= (3, 11):
 
@@ -27,12 +26,6 @@ if sys.version_info >= (3, 11):
         done = subprocess.run(command, env=PLAIN_ENV, capture_output=True, text=True)
 
         assert done.returncode in (0, 1) and "checks passed" in done.stdout
-
-
-def test_read_toml_takes_the_arguments_of_the_first_release():
-    data = read_toml("envdoctor", "loader/dlopens.toml")
-
-    assert read_toml("envdoctor", "loader/dlopens.toml", key="any", having="text") == data
 
 
 @pytest.mark.parametrize("value", ["[" * 5000, "9" * 5000, "]"], ids=["deep", "long", "wrong"])

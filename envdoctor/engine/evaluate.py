@@ -1,7 +1,9 @@
 """Runs the checks on a snapshot, and builds the diagnosis."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
+from typing import TypeGuard
 
 from envdoctor.engine.causes import explanations
 from envdoctor.engine.inject import Values
@@ -13,6 +15,7 @@ from envdoctor.model.fact import Absent, Missing, Unknown, known
 from envdoctor.model.finding import Finding, Severity
 from envdoctor.model.record import record
 from envdoctor.model.runnable import Runnables
+from envdoctor.model.shell import Command
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.target import Policy, Target
 from envdoctor.plugin import (
@@ -57,8 +60,9 @@ def run_checks(registry: Registry, snapshot: Snapshot, checks: Iterable[Part]) -
     for check in checks:
         id, results = check.role.name, values.yielded_by(check)
         for result in results:
-            if isinstance(result, Finding):
-                verdicts.findings.append(replace(result, id=result.id or id))
+            if _is_finding(result):
+                fix = _without_empty_steps(result.fix)
+                verdicts.findings.append(replace(result, id=result.id or id, fix=fix))
             elif isinstance(result, Absent):
                 verdicts.not_applicable[id] = result.reason
             elif isinstance(result, Unknown):
@@ -67,10 +71,30 @@ def run_checks(registry: Registry, snapshot: Snapshot, checks: Iterable[Part]) -
                     verdicts.asked.append(id)
             else:
                 verdicts.skipped.append(Skipped(id, f"{check.label} yielded {result!r}", True))
-        verdicts.judged.update(each.id or id for each in results if isinstance(each, Finding))
+        verdicts.judged.update(each.id or id for each in results if _is_finding(each))
         if not results:
             verdicts.judged.add(id)
     return verdicts
+
+
+def _is_finding(value: object) -> TypeGuard[Finding]:
+    """A plug-in's mistake must cost only its own check."""
+    if not isinstance(value, Finding) or not isinstance(value.severity, Severity):
+        return False
+    lists = (value.evidence, value.fix, value.affects)
+    return all(isinstance(each, tuple | list) for each in lists) and all(
+        isinstance(each, str) for each in chain((value.id, value.subject, value.summary), *lists)
+    )
+
+
+def _without_empty_steps(fix: Sequence[str]) -> tuple[str, ...]:
+    """Where no command is safe, the reason takes its place after "Install it:"."""
+    steps: list[str] = []
+    for step in fix:
+        if steps and steps[-1].endswith(":") and Command not in (type(steps[-1]), type(step)):
+            step = f"{steps.pop()} {step}"
+        steps.append(step)
+    return tuple(steps)
 
 
 def evaluate(registry: Registry, snapshot: Snapshot) -> Diagnosis:

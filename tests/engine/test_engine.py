@@ -219,3 +219,21 @@ def test_a_plugins_facts_probes_and_checks_are_found_in_sub_packages(tmp_path, m
 
     assert {"site.scratch", "site.quota"} <= registry.facts.keys() and not registry.broken
     assert [each.subject for each in evaluate(registry, snapshot).errors] == ["/scratch"]
+
+
+@pytest.mark.parametrize(
+    "finding",
+    ["bad(None)", "bad(fix=(...))", "bad(evidence=[3])", "Finding(1, subject='x', summary='y')"],
+)
+def test_a_malformed_finding_costs_only_its_own_check(run, finding):
+    diagnosis = run(f"@check('a.bad')\ndef uses(b: B):\n    yield {finding}\n")
+
+    assert [(each.id, each.crashed) for each in diagnosis.skipped] == [("a.bad", True)]
+    assert (diagnosis.passed, diagnosis.exit_status()) == (("b.fine",), 3)
+
+
+def test_a_step_that_announces_a_command_and_has_none_is_joined_to_the_reason(run):
+    fix = "('Install it:', 'It is managed.', 'Or run:', Command('true'), 'Then retry.')"
+    (finding,) = run(f"@check('a.bad')\ndef uses(b: B):\n    yield bad(fix={fix})\n").findings
+
+    assert finding.fix == ("Install it: It is managed.", "Or run:", "true", "Then retry.")
