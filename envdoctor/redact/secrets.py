@@ -30,6 +30,25 @@ _SPACES = r"(?:[ \t]{2,16}|\s?)"
 _IS = rf"""(?:(?:["']\]?|{_TYPE})?{_SPACES}=(?!=)(?:> )?{_SPACES}|\\?["']?: +|\\?["']:)"""
 _UPPER = r"[A-Z\d_]{0,40}(?:TOKEN|SECRET|PASSWORD|_KEY)"  # the name of a variable
 _HOST = r"[A-Za-z][\w-]*\.[A-Za-z]|(?:\d{1,3}\.){3}\d"
+_LOGIN = (
+    r"[^\s/]+|[^\s/:@]*:(?!\d+/)[^\s@:]{1,256}"
+    # With both / and :, it must not be a port, a drive, an IPv6 address or a list of URLs.
+    r"""|(?![A-Za-z]:[/\\])[^\s/:@\[]*:(?!\d+[/?#,;'"])(?:(?!://)[^\s@]){1,256}(?=@(?!sha\d))"""
+)
+# With no space after the colon, "token" and "secret" also start tags, slices and timings.
+_BEFORE_COLON = (
+    r"(?<![/\\])(?:(?:passw(?:or)?d|passphrase|(?:api|access|secret|private)[_-]?key"
+    r"|(?-i:TOKEN|SECRET)):(?!\d+:|(?:str|bytes|optional|none|null|true|false)\b)"
+    r"""|(?:token|secret|credentials?):(?=["']?(?=[a-z_-]{0,99}\d)(?=\d{0,99}[a-z])[\w-]{8}))"""
+    rf"""(?=["']?\w|[!#*@^])(?!{HIDDEN})"""
+)
+_SETTER = (
+    r"(?<![\w-])(?:export|setenv|setx|set -[glux]{1,3})[ \t]{1,16}\w{0,40}"
+    rf"(?:{_NAMED}|_(?:key|key_id|pass|pat|auth|pwd?))[ \t]{{1,16}}"
+    # Not a path, a second name to export, or the rest of a sentence.
+    r"(?![=/~$#<>|(-]|(?-i:[A-Z]+_[A-Z_]+)\b|(?:first|again|too|instead|here|\w{1,20}ly)\b)"
+    r"""(?=["']|[^\s;&'"]{1,256}[ \t]{0,16}(?:[;&|#'"\r\n]|$))"""
+)
 _NEXT = r"""(?:[ \t]{1,8}|["'], ?["'])"""  # between arguments, in a shell or in a Python list
 _ARGUMENTS = rf"(?:{_NEXT}[^\s;|&,]{{1,200}}?){{0,12}}?{_NEXT}"  # up to a later one of this command
 _MYSQL = r"\b(?:mysql|mariadb)[a-z-]{0,12}"
@@ -38,13 +57,16 @@ _WANDB_OPTION = rf"(?:--host{_NEXT}[^\s']+|--[^\s']+)"
 _WANDB_KEY = r"""["']?(?P<secret>(?!-|[a-z]{1,12}\b(?!-))[\w-]{6,})"""
 # A pattern is tried only on text that holds one of its clues, which is much faster.
 _IN_CONTEXT = (
-    (("://",), r"(?<=://)(?!(?<=ssh://)git@)(?P<secret>[^\s/]+|[^\s/:@]+:(?!\d+/)[^\s@:]{1,256})@"),
+    (("://",), rf"(?<=://)(?!(?<=ssh://)git@)(?P<secret>{_LOGIN})@"),
     (("://",), rf"(?<=://)[\w.-]+:(?P<secret>(?!\d+\b)[^\s/@'\"]{{1,256}}?){_CUT}"),
     (("@",), rf"(?<![\w:/.-])[\w.-]+:(?P<secret>[^\s:@/]+)@(?={_HOST})"),
     (("-u ", "--user"), r"(?<![\w-])(?:-u|--user)[ =]+['\"]?[A-Za-z][\w.@-]+:(?!/)" + _VALUE),
     (("/t/",), r"://[^\s/]{1,256}/t/(?P<secret>[\w-]{8,})(?=/)"),
     (("?",), rf"(?i)[?&][\w-]{{0,24}}(?:sig|signature|key|auth|code|pwd)={_VALUE}"),
     (_NAMES, rf"""(?i){_NAMED}(?:[_-](?:id|key))?{_IS}{_VALUE}"""),
+    (("token:", "secret:", "password:", "passwd:", "phrase:", "key:", "credential"),
+     rf"(?i){_BEFORE_COLON}{_VALUE}"),
+    (("export ", "export\t", "setenv", "setx ", "set -"), rf"(?i){_SETTER}{_VALUE}"),
     (_NAMES, rf"(?i){_OPTION}{_GAP}{_VALUE}"),
     (("auth", "key", "pass", "pwd", "-pat"), rf"(?i){_SHORT_OPTION}(?:=|{_GAP}){_VALUE}"),
     (("'--", '"--'), rf"""(?i)(?:{_OPTION}|{_SHORT_OPTION})["'], ?(?!["']-)(?=["']){_VALUE}"""),
