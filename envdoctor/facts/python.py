@@ -103,7 +103,8 @@ class Interpreter(Fact, key="python.interpreter"):
     base_prefix: str = ""  # the installation that a venv was made from
     user_site: str = ""  # empty if it is switched off
     python_path: Mapping[str, str] = field(default_factory=dict)  # sys.path entry: as it is written
-    markers: Mapping[str, str] = field(default_factory=dict)  # of PEP 508
+    # Of PEP 508. A diff has the version, the processor and the kernel from other fields.
+    markers: Mapping[str, str] = field(default_factory=dict, metadata=VOLATILE)
     extension_suffixes: tuple[str, ...] = ()
     installer: str = "pip"  # uv, in a venv that uv made without pip
     externally_managed: bool = False  # pip refuses to change it (PEP 668)

@@ -16,6 +16,7 @@ _CHOICE = re.compile(
     rf"extra\s*([=!]=)\s*{_NAME}|{_NAME}\s*([=!]=|in|not\s+in)\s*(extras?|dependency_groups)"
 )
 _MAX_DEPTH = 100
+_OF_THE_KERNEL = ("platform_release", "platform_version")
 
 
 class Markers:
@@ -53,6 +54,9 @@ class Markers:
     def _evaluated(self, marker: str, alone: bool = False) -> bool | None:
         """`alone`: the marker is a single comparison."""
         if marker not in self._known:
+            # For a value that was not recorded, `packaging` would take this machine's.
+            if any(name in marker and not self.values.get(name) for name in _OF_THE_KERNEL):
+                return None
             try:
                 self._known[marker] = _parsed(marker).evaluate(self.values)
             except (ValueError, LookupError) as error:

@@ -5,6 +5,7 @@ It is imported on first use, as many runs meet no requirement.
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -57,12 +58,12 @@ def applies(requirement: "Requirement", markers: Mapping[str, str], extra: str =
         return True
     if not markers:
         return None
-    try:
-        return requirement.marker.evaluate({**markers, "extra": extra})
-    except (ValueError, LookupError):
-        from envdoctor.facts.python_markers import Markers
+    if markers.get("platform_release") or "platform_" not in str(requirement.marker):
+        with suppress(ValueError, LookupError):
+            return requirement.marker.evaluate({**markers, "extra": extra})
+    from envdoctor.facts.python_markers import Markers
 
-        return Markers(markers).verdict(str(requirement.marker), (extra,))
+    return Markers(markers).verdict(str(requirement.marker), (extra,))
 
 
 def lower_bound(requirement: "Requirement") -> Version | None:

@@ -29,7 +29,7 @@ def main(request, send):
     # type: (Any, Callable[[dict[str, Any]], None]) -> None
     site = sys.modules.get("site")
     user_site = getattr(site, "ENABLE_USER_SITE", None) and getattr(site, "USER_SITE", None)
-    system, _, _, _, machine = _uname()
+    system, _, release, build, machine = _uname()
     send(
         {
             "version": list(sys.version_info[:3]),
@@ -43,6 +43,8 @@ def main(request, send):
             "suffixes": _extension_suffixes(),
             "platform": sys.platform,
             "system": system,
+            "release": release,
+            "build": build,
             "machine": machine,
         }
     )

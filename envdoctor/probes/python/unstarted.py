@@ -40,13 +40,14 @@ def described_by_files(host: Host, python: str) -> dict[str, Any] | Unknown:
     listed = (host.text(os.path.join(site, "easy-install.pth")).splitlines() for site in sites)
     if sys.platform == "win32":
         system, machine = "Windows", os.environ.get("PROCESSOR_ARCHITECTURE", "AMD64")
+        release = build = ""
     else:
-        system, machine = os.uname().sysname, os.uname().machine
+        system, _, release, build, machine = os.uname()
     return {
         "version": list(map(int, (whole or short)[0].split("."))),
         "implementation": settings.get("implementation", "cpython").lower(),
         "executable": python, "prefix": prefix, "base_prefix": base, "user_site": "",
         "path": [*sites, *(line for lines in listed for line in lines if os.path.isabs(line))],
         "abiflags": "", "suffixes": [], "platform": sys.platform, "system": system,
-        "machine": machine,
+        "release": release, "build": build, "machine": machine,
     }  # fmt: skip

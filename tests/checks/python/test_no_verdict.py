@@ -18,8 +18,10 @@ from envdoctor.facts.driver import Driver
 from envdoctor.facts.gpus import Gpu, Gpus
 from envdoctor.facts.python import Package, Packages
 from envdoctor.facts.python_markers import Markers
+from envdoctor.facts.python_requirements import applies, parse_requirement
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.plugin import Absent, Host, Target, Unknown, Version
+from envdoctor.probes.python.interpreter import interpreter
 from envdoctor.probes.python.locks import compared
 from envdoctor.testing import check_host, run_check
 
@@ -79,6 +81,16 @@ def test_a_requirement_that_cannot_be_judged(env, line, ids):
 def test_the_rest_of_a_marker_may_decide(env):
     env.install("a", "1.0", requires=[f"gone; {NO_MEANING} or os_name == 'posix'"])
     assert [each.subject for each in env.problems(MISSING)] == ["gone"]
+
+
+def test_a_kernel_marker_is_judged_by_the_recorded_kernel_only(env):
+    markers = interpreter(Host(), env.target()).markers
+    assert markers["platform_release"] == os.uname().release
+    wanted = parse_requirement("a; 'microsoft' in platform_release")
+    assert applies(wanted, {**markers, "platform_release": "5.15.1-microsoft-WSL2"}) is True
+    older = {"sys_platform": "linux", "platform_system": "Linux"}
+    assert applies(wanted, older) is None
+    assert applies(parse_requirement("a; platform_system == 'Linux'"), older) is True
 
 
 def test_a_kernel_release_that_is_no_version_is_in_no_range(monkeypatch):
