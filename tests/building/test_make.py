@@ -73,6 +73,14 @@ def test_a_recipe_that_only_tests_is_run(tmp_path, tool, status):
     assert plan_of(tree(tmp_path, {"Makefile": f"all:\n\t{guard}\n"}), "make").status == status
 
 
+@pytest.mark.parametrize(("tools", "unchecked"), [("sh ls cat", 1), ("sh ls sh", 0)])
+def test_tests_past_the_limit_are_said_to_be_unchecked(tmp_path, monkeypatch, tools, unchecked):
+    monkeypatch.setattr("envdoctor.building.make.recipes._MAX_GUARDS", 2)
+    guards = "".join(f"\tcommand -v {each} || exit 1\n" for each in tools.split())
+    plan = plan_of(tree(tmp_path, {"Makefile": f"all:\n{guards}"}), "make")
+    assert len(plan.unchecked) == unchecked
+
+
 def test_a_failed_lookup_is_only_a_suspect(tmp_path):
     program("pkg-config")
     lookups = "A := $(shell pkg-config --libs absent; pkg-config --libs quiet 2>/dev/null)\nall:\n"

@@ -57,7 +57,7 @@ def examine(
         if not any(each.program == "cmake" for each in delegated):
             plan.unchecked.append("make goes on in files that an earlier step would have made")
     elif dry.step.status == 0:
-        plan.configure = recipes.failed_guard(runner, dry, plan.env) or dry.step
+        plan.configure = recipes.failed_guard(runner, dry, plan) or dry.step
     for each in delegated:
         _delegate(runner, plan, dry, each, outer)
     if plan.configure.status == 0 and age_objects(copy):

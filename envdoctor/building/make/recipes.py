@@ -19,7 +19,7 @@ _PREPARERS = (*_FETCHERS, "cmake", "configure", "Configure", "config")
 _INTERPRETERS = r"(?:ba)?sh|python[\d.]*|perl|ruby|.*\.(?:sh|py|pl)"
 _ONLY_ASK = shell_lines.BUILTINS - {".", "source", "eval", "exec"} | {"pkg-config", "pkgconf"}
 _WRITE_NO_SOURCE = ("mkdir", "rm", "ar", "ranlib", "strip", "echo")
-_MAX_GUARDS = 30
+_MAX_GUARDS = 200
 
 
 def environment(
@@ -109,7 +109,7 @@ def may_follow_from_skipped_steps(dry: DryRun) -> bool:
     return all(re.search(no_makefile, line) and not line.startswith("make:") for line in causes)
 
 
-def failed_guard(runner: Runner, dry: DryRun, env: dict[str, str] | None) -> BuildStep | None:
+def failed_guard(runner: Runner, dry: DryRun, plan: Plan) -> BuildStep | None:
     """Run the lines that only test for something and stop, such as `which x || exit 1`."""
     guards, has_written = [], False
     for line, folder in dry.lines:
@@ -120,8 +120,11 @@ def failed_guard(runner: Runner, dry: DryRun, env: dict[str, str] | None) -> Bui
         if asks and stops and not about_files and os.path.isdir(folder):
             guards.append((line, folder))
         has_written |= not asks
+    guards = list(dict.fromkeys(guards))
+    if len(guards) > _MAX_GUARDS:
+        plan.unchecked.append(f"only {_MAX_GUARDS} of the {len(guards)} tests in recipes were run")
     for line, folder in guards[:_MAX_GUARDS]:
-        step = runner.run(["/bin/sh", "-c", line], folder, env=env)
+        step = runner.run(["/bin/sh", "-c", line], folder, env=plan.env)
         if step.status and "Syntax error" not in step.output:
             return BuildStep("make", step.status, step.output or f"This recipe fails: {line}\n")
     return None

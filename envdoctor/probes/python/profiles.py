@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from envdoctor.facts.profiles import Profile, Profiles
-from envdoctor.facts.python import Package, Packages
+from envdoctor.facts.python import Package, Packages, normalised
 from envdoctor.host.pyproject import Pyproject, nearest_pyproject, pyproject_in
 from envdoctor.installed.modules import folder_listing
 from envdoctor.model.errors import InputError
@@ -65,8 +65,12 @@ def _in_folder(
     host: Host, root: str, owners: list[Package], installed: Packages
 ) -> Iterator[Profile]:
     folder = os.path.join(root, FOLDER)
-    names = (name for name in host.names(folder) if name.endswith(".toml") and name[0] != ".")
-    for name in sorted(names)[:MAX_PROFILES]:
+    names = sorted(e for e in host.names(folder) if e.endswith(".toml") and e[0] != ".")
+    if rest := names[MAX_PROFILES:]:
+        name = rest[0].removesuffix(".toml")
+        problem = f"its folder has {len(names)} profiles, and only {MAX_PROFILES} are read"
+        yield Profile(name, normalised(name), os.path.join(folder, rest[0]), problems=(problem,))
+    for name in names[:MAX_PROFILES]:
         from envdoctor.profiles.files import profile_of_package
 
         profile = profile_of_package(host, os.path.join(folder, name), owners)

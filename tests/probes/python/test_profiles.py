@@ -171,3 +171,11 @@ def test_its_template_is_never_markdown(tmp_path):
 def test_its_template_can_ask_only_for_what_any_report_may_show(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         template_of(tmp_path, text)
+
+
+@pytest.mark.parametrize("most, said", [(1, ["only 1 are read"]), (2, [])])
+def test_profiles_past_the_limit_are_not_dropped_in_silence(tmp_path, monkeypatch, most, said):
+    monkeypatch.setattr("envdoctor.probes.python.profiles.MAX_PROFILES", most)
+    for name in ("one", "two"):
+        install(tmp_path / "site", name, "1.0", {f"envdoctor_profiles/{name}.toml": GOOD})
+    assert [text[-15:] for each in find(tmp_path).profiles for text in each.problems] == said
