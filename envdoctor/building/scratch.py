@@ -15,7 +15,7 @@ from contextlib import suppress
 
 from envdoctor.building.plan import CannotCheck
 from envdoctor.building.tree_copy import TreeCopy
-from envdoctor.host.mounts import is_within
+from envdoctor.model.paths import is_within
 
 _MAX_NEIGHBOURS = 2000
 _PATH = r"(?:(?<![\w./+~-])|(?<=-[ILBSCo])|(?<=-isystem))/[^\s:;,'\"]*"

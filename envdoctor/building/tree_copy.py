@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from envdoctor.building.plan import CannotCheck
-from envdoctor.host.mounts import is_within
+from envdoctor.model.paths import is_within
 from envdoctor.model.sizes import GIB, MIB
 
 MAX_FILES = 300_000

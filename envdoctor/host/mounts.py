@@ -2,6 +2,7 @@
 
 from envdoctor.host.machine import Host
 from envdoctor.host.stalls import unescaped
+from envdoctor.model.paths import is_within as is_within
 from envdoctor.model.record import record
 
 
@@ -22,10 +23,6 @@ def mounts(host: Host, pid: int | None = None) -> list[Mount]:
 def mount_of(table: list[Mount], path: str) -> Mount | None:
     above = [each for each in reversed(table) if is_within(path, each.point)]
     return max(above, key=lambda each: len(each.point), default=None)
-
-
-def is_within(path: str, folder: str) -> bool:
-    return f"{path}/".startswith(folder.rstrip("/") + "/")
 
 
 def _parse(text: str) -> list[Mount]:

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Mapping
 
 from envdoctor.host.files import Files
-from envdoctor.host.mounts import is_within
 from envdoctor.model.fact import known
+from envdoctor.model.paths import is_within
 
 ACTIVE_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX")
 _PROJECT_MARKS = (".git", "pyproject.toml", "setup.py")

@@ -10,8 +10,8 @@ from typing import Any
 
 from envdoctor.facts.python import Interpreter
 from envdoctor.host import Host, Reply
-from envdoctor.host.mounts import is_within
 from envdoctor.model.fact import Unknown
+from envdoctor.model.paths import is_within
 from envdoctor.model.record import record
 from envdoctor.scripts.project import Location
 from envdoctor.workers import SAFE_ENV

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from envdoctor.host import Host
-from envdoctor.host.mounts import is_within
 from envdoctor.host.pythons import (
     ACTIVE_VARIABLES,
     interpreter_in,
@@ -17,6 +16,7 @@ from envdoctor.host.pythons import (
 )
 from envdoctor.model.errors import InputError
 from envdoctor.model.fact import known
+from envdoctor.model.paths import is_within
 
 
 class Choice(NamedTuple):

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from envdoctor.building.scratch import Scratch
 from envdoctor.facts.build_run import BuildNeed
-from envdoctor.host.mounts import is_within
+from envdoctor.model.paths import is_within
 
 _POINTER = b"version https://git-lfs.github.com/spec/"
 

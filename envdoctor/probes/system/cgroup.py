@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Literal
 
 from envdoctor.facts.limits import Cgroup
-from envdoctor.host.mounts import is_within, mounts
+from envdoctor.host.mounts import mounts
+from envdoctor.model.paths import is_within
 from envdoctor.model.record import record
 from envdoctor.plugin import Absent, Host, Target, Unknown, probe
 
