@@ -42,7 +42,7 @@ def with_advice(
     steps: tuple[str, ...] = ()
     if installer and attempt:
         command = parse(installer.command.typed, environment.target.env)
-        search = _Search(workspace, environment, attempt)
+        search = _Search(workspace, environment, attempt, outcome)
         if found := search.safe_variant(command, outcome, faults):
             steps = tuple(_steps(*found, installer.command.env, environment.target.windows))
     elif variant := offline_variant(environment, outcome, faults):
@@ -61,8 +61,11 @@ def with_advice(
 
 
 class _Search:
-    def __init__(self, workspace: Workspace, environment: Environment, attempt: Attempt) -> None:
+    def __init__(
+        self, workspace: Workspace, environment: Environment, attempt: Attempt, asked: Outcome
+    ) -> None:
         self._workspace, self._environment, self._attempt = workspace, environment, attempt
+        self._asked = asked  # of the user's own command, also for a variant of a variant
         self._tried: set[tuple[str, ...]] = set()
 
     def safe_variant(
@@ -83,7 +86,7 @@ class _Search:
             except CannotCheck:
                 return None
             if not (left := _faults(diagnosis)):
-                if _goes_far_back(tried, outcome):
+                if _goes_far_back(tried, self._asked):
                     continue
                 if not diagnosis.unmet:
                     return variant, tried

@@ -49,6 +49,19 @@ def test_no_command_is_given_where_none_is_safe(site):
     assert found.fix and not any(isinstance(step, Command) for step in found.fix)
 
 
+@pytest.mark.parametrize(("older", "advised"), [("1.0", False), ("3.0", True)])
+def test_a_second_step_does_not_take_a_package_far_back(site, older, advised):
+    for name in ("wire", "markup"):
+        site.publish(name, "3.0")
+        site.have(name, "3.1")
+    site.have("web", "3.1", None, ["wire>=3.1"])
+    site.have("pages", "1.0", None, ["markup>=3.1"])
+    site.publish("web", older, None, ["wire", "markup<3.1"])
+    site.publish("pages", "1.1", None, ["markup"])
+    found = site.fault(f"{UV} wire==3.0", CONFLICT)
+    assert any(isinstance(step, Command) for step in found.fix) == advised
+
+
 def test_a_conflict_that_is_there_already_is_not_reported(site):
     site.install("old", "1.0", None, ["core<1"])
     site.publish("core", "1.5")
