@@ -249,6 +249,14 @@ def test_a_range_that_its_package_checks_at_import_stops_a_job():
     assert [e.severity for e in judged(*packages, purpose="train", imports=("numba",))] == ["error"]
 
 
+@pytest.mark.parametrize(
+    ("jinja2", "signer", "count"), [("3.1.6", "2.2.0", 2), ("3.0.3", "2.0.1", 0)]
+)
+def test_each_break_of_one_release_is_reported(jinja2, signer, count):
+    others = package("jinja2", jinja2), package("itsdangerous", signer)
+    assert len(judged(package("flask", "1.1.2"), *others)) == count
+
+
 def test_each_known_break_names_another_package_and_its_releases():
     for entry in catalogue.entries():
         for row in entry.breaks:
