@@ -40,8 +40,9 @@ class _Sync:
         """A Python that many share, with little of the project in it, is not to be filled."""
         target = self._installer.target
         shared = self._is_base or not (self._python.kind or target.python_origin == "option")
-        missing = sum(not each.installed for each in self._lock.differences)
-        unused = 2 * missing > self._lock.compared or self._python.externally_managed
+        # At another version a package is there for something else, which a sync would break.
+        unlike = len(self._lock.differences)
+        unused = 2 * unlike > self._lock.compared or self._python.externally_managed
         return bool(self._program) and shared and unused
 
     def new_environment(self) -> Steps:

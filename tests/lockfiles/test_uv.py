@@ -6,8 +6,13 @@ from pathlib import Path
 
 import pytest
 from support.build import write
+from support.doctor import rules
 from support.environments import LIB
 from support.locks import Project, source_tree
+
+from envdoctor.facts.locks import Difference, Lock, Sync
+from envdoctor.facts.python import Installers, Interpreter, Packages
+from envdoctor.plugin import Target, Version
 
 PYPROJECT = """
 [project]
@@ -155,6 +160,16 @@ def test_a_system_python_is_not_filled_with_the_project(project):
     project.link(Path(sys.base_prefix, "bin/python3"))
     project.cure("uv.lock")
     assert (project.cwd / ".venv").is_dir()
+
+
+@pytest.mark.parametrize(("unlike", "synced"), [(1, True), (3, False)])
+def test_nor_are_most_of_its_packages_moved_to_the_project_s_versions(unlike, synced):
+    python = Interpreter("/usr/bin/python3", Version(3, 11), installers=Installers(uv="uv"))
+    differences = tuple(Difference(name, "2.0", "1.0") for name in "abc"[:unlike])
+    lock = Lock("/app/uv.lock", "uv", 4, differences, sync=Sync("uv"))
+    installer = rules("advice.installer").Installer(Target(), python, Packages(()))
+    steps = rules("advice.lock_commands").sync_steps(lock, python, installer)
+    assert ("--inexact" in steps[-1]) == synced
 
 
 def test_without_uv_pip_installs_the_locked_versions(project):
