@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from envdoctor.facts.install import InstallAdvice
@@ -34,6 +34,7 @@ def checked_on_machine(
         and ids & {each.id, *signatures.cause(each.id).explains}
         and not _is_about_other_packages(each, leads, snapshot)
     ]
+    relevant += _damaged_providers(leads, snapshot, machine)
     found = {each.id for each in relevant}
     rest = [
         lead if lead.finding.id in found else _unconfirmed(lead, machine, signatures)
@@ -41,6 +42,21 @@ def checked_on_machine(
     ]
     completed = (_with_versions(lead, snapshot) for lead in merged(rest, relevant))
     return [_with_own_installer(lead, snapshot, advice) for lead in completed]
+
+
+def _damaged_providers(
+    leads: Sequence[Lead], snapshot: Snapshot, machine: Diagnosis
+) -> Iterator[Finding]:
+    """A module that a log calls missing may be installed, and have lost its files."""
+    packages = known(snapshot.get(Packages), Packages(()))
+    missing = [lead.finding for lead in leads if lead.finding.id == "python.package-missing"]
+    for lack in missing:
+        modules = re.findall(r"No module named '?(\w+)", " ".join(lack.evidence))
+        owners = {owner.name for module in modules for owner in packages.providers(module)}
+        for each in machine.errors:
+            if each.id == "python.install-damaged" and owners & {*each.affects}:
+                evidence = (row("Here", "Found on this machine:"), *each.evidence)
+                yield replace(each, evidence=evidence, affects=(*each.affects, lack.subject))
 
 
 def _with_own_installer(lead: Lead, snapshot: Snapshot, advice: InstallAdvice | None) -> Lead:
@@ -104,6 +120,8 @@ def _unconfirmed(lead: Lead, machine: Diagnosis, signatures: Signatures) -> Lead
     unknown = [each.reason for each in machine.skipped if each.id == finding.id]
     if unknown or finding.id not in machine.passed:
         verdict = f"Could not tell: {(*unknown, 'no check for it applies to this machine')[0]}."
+    elif not signatures.cause(finding.id).lasting and finding.severity is Severity.ERROR:
+        verdict = "Not looked for: it depends on the program, and the log shows it."
     elif not signatures.cause(finding.id).lasting:
         verdict = "Could not tell: it depends on the program, which was not examined."
     elif finding.severity is Severity.ERROR:

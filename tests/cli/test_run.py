@@ -6,6 +6,7 @@ import os
 import re
 import select
 import shlex
+import shutil
 import signal
 import struct
 import subprocess
@@ -18,6 +19,7 @@ from subprocess import PIPE
 import psutil
 import pytest
 from support.doctor import DOCTOR, PLAIN_ENV, doctor, text_of
+from support.environments import Environment
 from support.installs import Site
 from support.parts import program
 
@@ -364,3 +366,14 @@ def test_the_fix_is_for_the_environment_of_the_command_and_its_installer(tmp_pat
     (line,) = explained(*words, env=site.env)[1]["findings"][0]["commands"]
     subprocess.run(["bash", "-c", line], env=site.env, check=True)
     assert subprocess.run(words, env=site.env).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("module", "id"), [("cv2", "python.install-damaged"), ("yaml", "python.package-missing")]
+)
+def test_a_module_whose_files_are_gone_is_not_called_uninstalled(tmp_path, module, id):
+    env = Environment(tmp_path)
+    env.install("opencv-python-headless", "4.10.0", {"cv2/__init__.py": "ready = 1"})
+    shutil.rmtree(env.site / "cv2")
+    found = explained(env.python, "-c", f"import {module}", env=env.env)[1]["findings"]
+    assert [each["id"] for each in found if not each["caused_by"]] == [id]
