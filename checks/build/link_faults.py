@@ -15,6 +15,10 @@ from .missing_files import missing_library
 
 _STRING = r"__cxx11|abi:cxx11|B5cxx11|std::string\b|std::basic_string|^_Z.*Ss"
 _INSTALLED = r"^/(?:usr/(?!src)|opt/|lib)|conda|-packages/"
+_OF_LIBM = (
+    r"(?:a?(?:sin|cos|tan)h?|atan2|sincos|exp(?:2|m1)?|log(?:2|10|1p)?|pow|sqrt|cbrt|hypot|erfc?"
+    r"|[lt]gamma|floor|ceil|trunc|l{0,2}(?:round|rint)|fmod|fmin|fmax)[fl]?"
+)
 _EMPTY_FOLDER = "Then build again in an empty build folder."
 
 
@@ -22,7 +26,7 @@ def link_fault(errors: Sequence[LinkerError], system: LogSystem) -> Finding | No
     """The cause of the errors of one link command."""
     undefined = [each for each in errors if each.kind == "undefined"]
     if unlinked := next((each for each in errors if each.kind == "unlinked"), None):
-        return _unlinked(unlinked)
+        return _unlinked(unlinked, unlinked.name.rpartition("/")[2])
     for error in errors:
         if error.kind == "undefined":
             found = _undefined(error, undefined, system)
@@ -39,8 +43,7 @@ def link_fault(errors: Sequence[LinkerError], system: LogSystem) -> Finding | No
     return None
 
 
-def _unlinked(error: LinkerError) -> Finding:
-    file = error.name.rpartition("/")[2]
+def _unlinked(error: LinkerError, file: str) -> Finding:
     option = "-l" + re.sub(r"^lib|\.so[.\d]*$", "", file)
     summary = f"The link command lacks {file}, which defines a symbol that the program uses"
     fix = f"Add {option} after the object files: to LIBS or LDLIBS, or with target_link_libraries."
@@ -131,6 +134,9 @@ def _undefined(
         summary = "The compiler may be too old: gcc before 9 has std::filesystem in its own library"
         fix = "Use gcc 9 or later, or add -lstdc++fs at the end of the link command."
         return fault(TOOL_VERSION, error, "C++ compiler", summary, fix, sure=False)
+    # Only Linux keeps these apart from the C library. With parameters, it is the project's own.
+    if re.fullmatch(_OF_LIBM, error.symbol) and system.platform in ("linux", ""):
+        return _unlinked(error, "libm.so")
     if dependency := by_symbol(name):
         return _of_dependency(error, dependency, undefined, system)
     if error.file.startswith(("/usr/", "/opt/", "/lib")) or "conda" in error.file:

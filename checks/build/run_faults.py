@@ -136,7 +136,7 @@ def _of_step(
         subject=said[0].place if said and said[0].place else run.system,
         summary=f"{title} fails: {message[:200]}",
         evidence=(*lines, *([row("Perhaps", guess.summary)] if guess else ())),
-        fix=guess.fix if guess else ("Do what the message asks, and check again.",),
+        fix=guess.fix if guess else ("Correct what the message names, and check again.",),
         observed=True,
         id=FAILED,
     )

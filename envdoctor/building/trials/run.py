@@ -36,7 +36,7 @@ def try_lines(runner: Runner, plan: Plan) -> BuildRun:
     try_generated(bench, groups, headers)
     work = [(g, batch) for g in groups if g.has_headers for batch in batches(covering(g))]
     chosen = [(group, source) for group, batch in work for source in batch]
-    title = f"Looking for the headers of {len(plan.compiles)} sources"
+    title = "Looking for headers"
     sound = list(chain(*bench.each(title, lambda each: headers.scan_all(*each), work)))
     try_links(bench)
     faulty = bench.failures or any(need.state in ("missing", "wrong") for need in bench.needs)

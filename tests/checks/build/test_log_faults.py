@@ -265,6 +265,8 @@ WRITTEN = [
         MISSING,
         "libz.so.1",
     ),
+    ("m.c:(.text+0x23): undefined reference to `sqrtf'", MISSING, "-lm"),
+    ("m.cc:(.text+0x23): undefined reference to `log(char const*)'", None, "defines log"),
     ("/usr/bin/ld: skipping incompatible /lib32/libm.so when searching for -lm", None, ""),
     ("ld: /lib64/libc.so.6: unknown type [0x13] section `.relr.dyn'", TOOL, "binutils"),
 ]
