@@ -39,6 +39,7 @@ from envdoctor.model.target import Needs, Policy
 from envdoctor.redact.output import public, safe_part
 from envdoctor.targets.arguments import make_target
 
+EMPTY = "the input is empty"
 UNEXPLAINED = "explain"  # the id under which a log without a known cause is skipped
 _SNAPSHOT = r'\s*\{[^{}]{0,200}"envdoctor_snapshot"'
 _WARNING = r"(?i)(?<!NCCL )warn"
@@ -208,7 +209,7 @@ def _unexplained(diagnosis: Diagnosis, whole: WholeLog, hits: Sequence[Hit]) -> 
     if diagnosis.findings or diagnosis.passed:
         return unknown_line_in(whole, explained)  # "No problems found" needs every line to be known
     empty = not any(line.text for log in whole for line in log.written)
-    return "the input is empty" if empty else "no known message or report was found"
+    return EMPTY if empty else "no known message or report was found"
 
 
 def _examine_for(

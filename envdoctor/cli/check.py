@@ -29,7 +29,35 @@ class _WithCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if "--" in args:
             ctx.meta[_TRAILING] = len(args) - args.index("--") - 1
+        elif purpose := re.search(r"--for[ =](build|install) ", " ".join(args)):
+            try:
+                return super().parse_args(ctx, args)
+            except click.NoSuchOption as error:  # it may be an option of the user's command
+                raise InputError(f"{error.format_message()} {_after_dashes(purpose[1])}") from None
         return super().parse_args(ctx, args)
+
+
+def _after_dashes(purpose: str) -> str:
+    example = "cmake -S . -B build" if purpose == "build" else "pip install torch"
+    return f"A command goes after --, as in `envdoctor check --for {purpose} -- {example}`."
+
+
+def _refuse_stray_command(words: tuple[str, ...], purpose: Purpose | None, dashes: bool) -> None:
+    """Read as PATHs, the words of a command would only be said not to exist."""
+    stray = [each for each in words if not os.path.lexists(each)]
+    if not stray:
+        return
+    if purpose == "install" and not stray[0].lower().endswith((".whl", ".json")):
+        raise InputError(f"{stray[0]} is no wheel or report of pip. {_after_dashes(purpose)}")
+    if purpose == "build" or (dashes and len(words) > 1):
+        from shutil import which
+
+        if purpose == "build" and which(stray[0]):
+            raise InputError(f"{stray[0]} is no source folder. {_after_dashes(purpose)}")
+        if which(words[0]) and any(e == "install" or e.startswith("-") for e in stray):
+            raise InputError(
+                "A command needs --for build or --for install. To run one, use `envdoctor run`."
+            )
 
 
 def _split_command(
@@ -38,6 +66,7 @@ def _split_command(
     """The PATHs, and the command that follows `--` for a build or an install."""
     trailing = click.get_current_context().meta.get(_TRAILING)
     if trailing is None or purpose not in ("build", "install"):
+        _refuse_stray_command(words, purpose, dashes=bool(trailing))
         return words, ()
     if not trailing:
         raise InputError(f"Give the {purpose} command after --.")

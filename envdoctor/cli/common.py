@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TextIO
 
 import click
@@ -115,10 +115,17 @@ def progress_line() -> Iterator[Callable[[str], None]]:
     """Says on standard error what is going on: in one line on a terminal, else a line each."""
     terminal = sys.stderr is not None and sys.stderr.isatty()
 
+    width = 79
+    if terminal:  # a line that wraps cannot be overwritten
+        with suppress(OSError, ValueError):
+            width = min(os.get_terminal_size(sys.stderr.fileno()).columns or 80, 80) - 1
+
     def say(message: str) -> None:
         text = printable(safe(message))
         try:
-            click.echo(f"\r{text[:79]:<79}" if terminal else text, err=True, nl=not terminal)
+            click.echo(
+                f"\r{text[:width]:<{width}}" if terminal else text, err=True, nl=not terminal
+            )
         except OSError:
             _discard(sys.stderr)
 
@@ -126,4 +133,4 @@ def progress_line() -> Iterator[Callable[[str], None]]:
         yield say
     finally:
         if terminal:
-            click.echo(f"\r{'':79}\r", err=True, nl=False)
+            click.echo(f"\r{' ' * width}\r", err=True, nl=False)

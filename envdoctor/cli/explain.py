@@ -8,7 +8,7 @@ from dataclasses import replace
 import click
 
 from envdoctor.api import examination
-from envdoctor.api.explain import UNEXPLAINED, explain_logs
+from envdoctor.api.explain import EMPTY, UNEXPLAINED, explain_logs
 from envdoctor.cli import common
 from envdoctor.engine.pages import load_pages
 from envdoctor.logs.files import opened
@@ -21,6 +21,7 @@ from envdoctor.render.pages import render_page
 from envdoctor.render.text import wrap
 
 _PIPE_IT = "To explain a message, pipe it to `envdoctor explain -`."
+_IF_EMPTY = "A pipe takes errors only with 2>&1, as in `cmd 2>&1 | envdoctor explain -`."
 _NEXT_STEP = (
     "The fault may be the program's own, or its message may be one that envdoctor does not know."
     " To examine the machine instead, run `envdoctor` on it."
@@ -81,9 +82,10 @@ def show_explanation(diagnosis: Diagnosis, form: str, verbose: bool) -> None:
     if diagnosis.findings or others:
         common.show(replace(diagnosis, skipped=others, unmet=(UNEXPLAINED,)), form, verbose)
         common.echo("")
-    paragraphs = [*(f"Could not tell: {reason}" for reason in unexplained), _NEXT_STEP]
+    step = _IF_EMPTY if unexplained == [EMPTY] else _NEXT_STEP
+    paragraphs = [*(f"Could not tell: {reason}" for reason in unexplained), step]
     if form == "markdown":
-        common.echo("\n\n".join([*map(markdown, paragraphs[:-1]), _NEXT_STEP]))
+        common.echo("\n\n".join([*map(markdown, paragraphs[:-1]), step]))
     else:
         common.echo("\n\n".join("\n".join(wrap(each)) for each in paragraphs))
 

@@ -1,10 +1,13 @@
 """The contract of `envdoctor check`."""
 
+import fcntl
 import json
 import os
 import pty
+import struct
 import subprocess
 import sys
+import termios
 
 import pytest
 from support.build import executable, library, write
@@ -12,6 +15,7 @@ from support.doctor import CHECKOUT, DOCTOR, PLAIN_ENV, doctor, problems
 
 import envdoctor
 from envdoctor.api.examination import registry
+from envdoctor.cli.common import progress_line
 
 BROKEN = ("--env", "LD_PRELOAD=/gone/libhook.so", "--fail-on", "warning")
 
@@ -58,6 +62,12 @@ def test_exit_status(arguments, status):
         (("./missing",), "does not exist"),
         (("/dev/null",), "not a file"),
         (("--for", "fun"), "build"),
+        (("--for", "build", "cmake", "-S", "."), "goes after --"),
+        (("--for", "build", "sh"), "goes after --"),
+        (("--for", "build", "no-such-folder"), "does not exist"),
+        (("--for", "install", "torch"), "-- pip install"),
+        (("--for", "install", "gone.whl"), "does not exist"),
+        (("--", "sh", "-c", "make"), "needs --for"),
         (("--need", "gpu=1"), "Did you mean gpus?"),
         (("--env", "LD_PRELOAD"), "NAME=VALUE"),
         (("--pid", "99999999"), "no process"),
@@ -188,3 +198,14 @@ def test_only_check_takes_a_wheel(name, tmp_path):
 
     assert (done.returncode, done.stdout) == (2, "")
     assert "`envdoctor check`" in done.stderr
+
+
+@pytest.mark.parametrize(("columns", "width"), [(30, 29), (200, 79)])
+def test_the_progress_line_fits_the_terminal(monkeypatch, columns, width):
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+    with open(ours, "rb", 0) as screen, open(theirs, "w") as terminal:
+        monkeypatch.setattr(sys, "stderr", terminal)
+        with progress_line() as say:
+            say("Importing " + "module, " * 20)
+        assert max(map(len, screen.read(1000).split(b"\r"))) == width

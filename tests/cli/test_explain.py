@@ -157,3 +157,8 @@ def test_here_examines_the_interpreter_that_is_named():
 
     assert "no Python interpreter at /gone" in doctor(*named, "--here", input=NO_IMAGE).stderr
     assert "needs --here" in doctor(*named, input=NO_IMAGE).stderr
+
+
+def test_an_empty_pipe_is_told_of_standard_error():
+    assert "2>&1" in doctor("explain", "-", input="").stdout
+    assert "2>&1" not in doctor("explain", "-", input="It went wrong\n").stdout
