@@ -278,6 +278,8 @@ def test_a_syntax_error_is_no_pass(env):
     diagnosis = check("import os\nprint(")
     assert diagnosis.exit_status() == 3
     assert any("train.py, line 2 has a syntax error" in each.reason for each in diagnosis.skipped)
+    for found, status in ((diagnosis, "unknown"), (check("import os"), "ok")):
+        assert [each.status for each in found.areas if each.name == "Imports"] == [status]
 
 
 def test_syntax_is_judged_by_the_examined_python(env):
