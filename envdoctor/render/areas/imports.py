@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from envdoctor.facts.images import base_name
 from envdoctor.facts.python import Packages
 from envdoctor.facts.script_imports import ScriptImports
-from envdoctor.plugin import area, for_imports
+from envdoctor.plugin import Unknown, area, for_imports
 
 
 @area("Imports", ids=("python.", "loader."), when=for_imports)
-def imports_area(scripts: ScriptImports, packages: Packages | None) -> Iterator[str]:
+def imports_area(scripts: ScriptImports, packages: Packages | None) -> Iterator[str | Unknown]:
     def label(module: str) -> str:
         found = packages.providers(module) if packages else []
         return found[0].label if len(found) == 1 else module
@@ -24,6 +24,8 @@ def imports_area(scripts: ScriptImports, packages: Packages | None) -> Iterator[
             yield f"imported: {', '.join(dict.fromkeys(passed))}"
         if failed:
             yield f"failed: {', '.join(map(label, failed))}"
+        if unread := [base_name(each.place.file) for each in run.bad_syntax if not each.newer]:
+            yield Unknown(f"the imports of {', '.join(dict.fromkeys(unread))}")
         if run.untried:
             yield f"not tried, as that code may not run (--live): {', '.join(run.untried)}"
         if not (run.own_files or passed or failed):
