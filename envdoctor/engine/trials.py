@@ -8,9 +8,9 @@ from envdoctor.engine.collect import collect
 from envdoctor.engine.evaluate import Verdicts, applicable, run_checks
 from envdoctor.engine.registry import Registry
 from envdoctor.host import Host
-from envdoctor.host.mounts import is_within
 from envdoctor.model.edit import Remedy, split_list
 from envdoctor.model.finding import Finding, Severity
+from envdoctor.model.paths import is_within
 from envdoctor.model.snapshot import Snapshot, Trial
 from envdoctor.model.target import Target
 

@@ -2,7 +2,7 @@
 
 from envdoctor.host.machine import Host
 from envdoctor.host.stalls import unescaped
-from envdoctor.model.paths import is_within as is_within
+from envdoctor.model.paths import is_within
 from envdoctor.model.record import record
 
 

@@ -34,7 +34,8 @@ def roots_of(host: Host, paths: Iterable[str]) -> Roots:
         elif host.is_dir(path):
             inside = dict(reversed(list(_binaries_in(host, path, roots.left_out))))
             if not inside:
-                roots.left_out.append(f"{path} holds no programs or shared libraries")
+                hint = "to check a script or a lock file in it, name that file"
+                roots.left_out.append(f"{path} holds no programs or shared libraries; {hint}")
             found.update(reversed(inside.items()))
         else:
             _classify_file(host, path, roots)

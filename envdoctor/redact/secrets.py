@@ -57,7 +57,7 @@ _WANDB_OPTION = rf"(?:--host{_NEXT}[^\s']+|--[^\s']+)"
 _WANDB_KEY = r"""["']?(?P<secret>(?!-|[a-z]{1,12}\b(?!-))[\w-]{6,})"""
 # A pattern is tried only on text that holds one of its clues, which is much faster.
 _IN_CONTEXT = (
-    (("://",), rf"(?<=://)(?!(?<=ssh://)git@)(?P<secret>{_LOGIN})@"),
+    (("://",), rf"(?<=://)(?!(?<=ssh://)git@)(?P<secret>(?:{_LOGIN})(?:@[\w!$*+.~-]+)*)@"),
     (("://",), rf"(?<=://)[\w.-]+:(?P<secret>(?!\d+\b)[^\s/@'\"]{{1,256}}?){_CUT}"),
     (("@",), rf"(?<![\w:/.-])[\w.-]+:(?P<secret>[^\s:@/]+)@(?={_HOST})"),
     (("-u ", "--user"), r"(?<![\w-])(?:-u|--user)[ =]+['\"]?[A-Za-z][\w.@-]+:(?!/)" + _VALUE),

@@ -33,6 +33,7 @@ SECRET = "s3cr3tvalue99"
         "https://me:a/b:{}@example.org/simple",
         "postgres://me:{}:a/b@db:5432/runs",
         "redis://:a/{}@cache",
+        "https://me:a/b@{}@example.org/simple",
         "SharedAccessSignature={}",
         "https://hooks.slack.com/services/T01ABCDEF/B02GHIJKL/{}",
         "https://discord.com/api/webhooks/123456789/{}",
