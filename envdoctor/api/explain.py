@@ -34,6 +34,7 @@ from envdoctor.logs.whole import WholeLog
 from envdoctor.model.diagnosis import Area, Diagnosis, Skipped
 from envdoctor.model.errors import InputError
 from envdoctor.model.finding import Finding, Severity
+from envdoctor.model.page import Page
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.target import Needs, Policy
 from envdoctor.redact.output import public, safe_part
@@ -91,8 +92,8 @@ def explain_logs(
 
 def _explain_log(log: CleanLog, here: bool, python: str | None) -> Diagnosis:
     known = signatures()
-    broken = [*examination.registry().broken, *known.broken]
-    pages = load_pages(examination.registry(), broken)
+    pages, broken_pages = _pages()
+    broken = [*examination.registry().broken, *known.broken, *broken_pages]
     far = (each for entry in known.entries for each in (entry.anywhere, entry.unless_anywhere))
     whole = WholeLog(log, _is_not_ours, (*filter(None, far), FAILURE, *system.PATTERNS))
     events = EventJudge(whole, examination.registry())
@@ -134,6 +135,12 @@ def _explain_log(log: CleanLog, here: bool, python: str | None) -> Diagnosis:
 @cache
 def signatures() -> Signatures:
     return load_signatures(examination.registry())
+
+
+@cache
+def _pages() -> tuple[dict[str, Page], list[Skipped]]:
+    broken: list[Skipped] = []
+    return load_pages(examination.registry(), broken), broken
 
 
 @cache

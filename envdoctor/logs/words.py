@@ -135,7 +135,7 @@ def _runs_of(phrase: str) -> list[bytes]:
 
 @cache
 def _inner_words(phrase: str) -> list[bytes]:
-    return [each.strip() for each in parts_of(phrase) if each.count(b" ") == 2]
+    return list(filter(None, re.split(b"[ \n]", lower_bytes(phrase).translate(LETTERS))[1:-1]))
 
 
 def _starting(start: bytes, ordered: list[bytes]) -> list[bytes]:
