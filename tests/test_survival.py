@@ -92,8 +92,9 @@ def test_dead_mounts_on_the_library_path_hide_no_later_fault(tmp_path):
     assert answer.problems[0].startswith("loader.")
 
 
-def test_a_path_on_a_dead_mount_is_a_bad_call(tmp_path):
-    run = Run([*with_dead_mounts(tmp_path / "dead"), *DOCTOR, "dead/app"], SHORT).finish()
+@pytest.mark.parametrize("job", [[], ["--for", "build"]])
+def test_a_path_on_a_dead_mount_is_a_bad_call(tmp_path, job):
+    run = Run([*with_dead_mounts(tmp_path / "dead"), *DOCTOR, *job, "dead/app"], SHORT).finish()
     assert (run.status, run.err) == (2, f"envdoctor: {tmp_path}/dead does not answer.\n")
 
 

@@ -9,10 +9,12 @@ import click
 
 from envdoctor.api import examination
 from envdoctor.cli import common
+from envdoctor.host import Host
 from envdoctor.model.diagnosis import Diagnosis
 from envdoctor.model.errors import InputError
+from envdoctor.model.fact import Absent
 from envdoctor.model.target import Purpose
-from envdoctor.targets.arguments import is_install, make_target
+from envdoctor.targets.arguments import absolute, is_install, make_target
 from envdoctor.targets.config import parse_need_flags, read_config, with_needs, with_policy
 from envdoctor.targets.locks import lock_policy, with_locks
 
@@ -42,22 +44,20 @@ def _after_dashes(purpose: str) -> str:
     return f"A command goes after --, as in `envdoctor check --for {purpose} -- {example}`."
 
 
-def _refuse_stray_command(words: tuple[str, ...], purpose: Purpose | None, dashes: bool) -> None:
+def _refuse_stray_command(host: Host, words: tuple[str, ...], purpose: Purpose | None) -> None:
     """Read as PATHs, the words of a command would only be said not to exist."""
-    stray = [each for each in words if not os.path.lexists(each)]
+    stray = [each for each in words if isinstance(host.stat(absolute(each)), Absent)]
     if not stray:
         return
     if purpose == "install" and not stray[0].lower().endswith((".whl", ".json")):
         raise InputError(f"{stray[0]} is no wheel or report of pip. {_after_dashes(purpose)}")
-    if purpose == "build" or (dashes and len(words) > 1):
-        from shutil import which
-
-        if purpose == "build" and which(stray[0]):
-            raise InputError(f"{stray[0]} is no source folder. {_after_dashes(purpose)}")
-        if which(words[0]) and any(e == "install" or e.startswith("-") for e in stray):
-            raise InputError(
-                "A command needs --for build or --for install. To run one, use `envdoctor run`."
-            )
+    if purpose == "build" and isinstance(host.which(stray[0], os.environ), str):
+        raise InputError(f"{stray[0]} is no source folder. {_after_dashes(purpose)}")
+    is_program = isinstance(host.which(words[0], os.environ), str)
+    if is_program and any(e == "install" or e[:1] == "-" for e in stray):
+        raise InputError(
+            "A command needs --for build or --for install. To run one, use `envdoctor run`."
+        )
 
 
 def _split_command(
@@ -66,7 +66,9 @@ def _split_command(
     """The PATHs, and the command that follows `--` for a build or an install."""
     trailing = click.get_current_context().meta.get(_TRAILING)
     if trailing is None or purpose not in ("build", "install"):
-        _refuse_stray_command(words, purpose, dashes=bool(trailing))
+        if words and (purpose in ("build", "install") or (trailing and len(words) > 1)):
+            with examination.this_machine() as host:
+                host.patiently(lambda: _refuse_stray_command(host, words, purpose))
         return words, ()
     if not trailing:
         raise InputError(f"Give the {purpose} command after --.")

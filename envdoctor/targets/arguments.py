@@ -46,13 +46,13 @@ def make_target(
         purpose = "install"
     locks: tuple[str, ...] = ()
     if names and purpose in (None, "train"):
-        as_locks = host.patiently(lambda: {e: as_lock(host, _absolute(e)) for e in names})
+        as_locks = host.patiently(lambda: {e: as_lock(host, absolute(e)) for e in names})
         names = [name for name in names if not as_locks[name]]
         locks = tuple(dict.fromkeys(filter(None, as_locks.values())))
     modules: list[str] = []
     if names and purpose in (None, "train"):
         modules = host.patiently(
-            lambda: [e for e in names if could_be_module(host, e, _absolute(e))]
+            lambda: [e for e in names if could_be_module(host, e, absolute(e))]
         )
     found = host.patiently(lambda: [_existing(host, e) for e in names if e not in modules])
     source = None
@@ -137,7 +137,7 @@ def _own_cwd() -> str | None:
         return None
 
 
-def _absolute(path: str) -> str:
+def absolute(path: str) -> str:
     path = os.path.expanduser(path)
     if not os.path.isabs(path):
         path = os.path.join(_own_cwd() or "/proc/self/cwd", path)
@@ -172,7 +172,7 @@ def _assignment(text: str) -> tuple[str, str]:
 
 def _existing(host: Host, path: str) -> str:
     """An absolute path; or a bare library name, which the loader model then looks up."""
-    full = _absolute(path)
+    full = absolute(path)
     found = host.stat(full)
     if isinstance(found, Unknown):
         raise InputError(f"{found.reason[0].upper()}{found.reason[1:]}.")
@@ -195,7 +195,7 @@ def _nearby(host: Host, path: str) -> str:
 
 
 def _named_interpreter(host: Host, name: str, env: Mapping[str, str]) -> str:
-    path = _absolute(name)
+    path = absolute(name)
     if mount := host.stall_behind(path):
         raise InputError(f"{mount} does not answer.")
     bare = os.path.basename(name) == name
