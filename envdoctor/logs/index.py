@@ -62,10 +62,9 @@ class Index:
         """The lines that have all that a match needs within `reach` lines."""
         return self._meeting([tuple(e.needs for e in alternatives_of(pattern))], reach, among)
 
-    def text_of(self, lines: int) -> str:
-        """As one line in lower case, without quotes and emphasis."""
-        parts = (self._one_line[self._starts[a] : self._starts[b]] for a, b in runs(lines))
-        return b"".join(parts).decode()
+    def size_of(self, lines: int) -> int:
+        """In bytes."""
+        return sum(self._starts[after] - self._starts[first] for first, after in runs(lines))
 
     def of(self, numbers: Iterable[int]) -> int:
         flags = bytearray(self._count)

@@ -27,9 +27,9 @@ DATE = rf"\d{{4}}[-/]\d\d[-/]\d\d[T ]{_CLOCK}(?:Z| ?[+-]\d\d:?\d\d| UTC)?"
 _PREFIXES = (
     r" {0,3}>(?!>> )",  # Markdown quoting
     rf"\[(?:{DATE}|{_CLOCK})\]:?",
-    rf"{DATE} std(?:out|err) [FP](?= |$)",  # a container's log file under Kubernetes
-    rf"{DATE} [\w.-]{{1,64}} (?:kernel|[\w.-]{{1,32}}\[\d+\]):",  # journalctl -o short-iso
-    rf"{DATE}(?::|(?<!Z) [|-](?= ))?",  # after a Z, a bar is a table's: docker and CI add none
+    rf"{DATE}(?: std(?:out|err) [FP](?= |$)"  # a container's log file under Kubernetes
+    r"| [\w.-]{1,64} (?:kernel|[\w.-]{1,32}\[\d+\]):"  # journalctl -o short-iso
+    r"|:|(?<!Z) [|-](?= )|)",  # after a Z, a bar is a table's: docker and CI add none
     rf"{_CLOCK}(?= |$)",
     rf"[^\W\d]{{3,5}}\.? [ \d]\d {_CLOCK} \S{{1,64}} [\w.-]{{1,32}}(?:\[\d+\])?:",  # syslog
     rf"\[(?: *\+?\d+\.\d{{6}}|\w{{3}} \w{{3}} [ \d]\d {_CLOCK} \d{{4}})\]",  # dmesg

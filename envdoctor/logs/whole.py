@@ -10,7 +10,7 @@ from envdoctor.logs.text import Passage, passages, without_codes
 from envdoctor.logs.words import Letters, lower_bytes
 
 _FEW_SEARCHES = 3
-_QUICK_SEARCH = 200_000  # characters
+_QUICK_SEARCH = 200_000  # bytes
 
 
 class Found(NamedTuple):
@@ -50,7 +50,7 @@ class WholeLog:
             return False
         if not (lines := log.by_word.with_match(pattern)):
             return False
-        if len(log.by_word.text_of(lines)) > _QUICK_SEARCH:
+        if log.by_word.size_of(lines) > _QUICK_SEARCH:
             return True
         match = next(log.own_matches(pattern), None)
         if match and not match.groupdict():  # so no later match is wanted

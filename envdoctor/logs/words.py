@@ -8,7 +8,7 @@ import re
 import string
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, cached_property
 
 from envdoctor.logs.needs import Need, alternatives_of
 
@@ -28,6 +28,11 @@ class Letters:
         self._data, self._shapes = without_marks(data), shapes and without_marks(shapes)
         self._phrases: dict[str, bool] = {}
         self._symbols: dict[bytes, bool] = {}
+
+    @cached_property
+    def text(self) -> str:
+        """In lower case, without quotes and emphasis."""
+        return self._data.decode()
 
     def may_hold(self, phrase: str) -> bool:
         if phrase not in self._phrases:

@@ -226,7 +226,13 @@ def test_an_event_is_found_among_lines_that_only_look_like_one(failure, small_pa
 
 
 @pytest.mark.parametrize(
-    "row", ["torch 2.5.1+cu124", "**torch**==2.5.1+cu124", "`torch` 2.5.1+cu124"]
+    "row",
+    [
+        "Name: torch\nVersion: 2.5.1+cu124",
+        "torch 2.5.1+cu124",
+        "**torch**==2.5.1+cu124",
+        "`torch` 2.5.1+cu124",
+    ],
 )
 def test_one_row_of_a_package_list_is_read_in_a_long_log(row, small_passages):
     first, gap = smi("470.82.01", "11.4"), filler(random.Random(0), 30_000)

@@ -86,16 +86,13 @@ class Paste:
 
 def may_hold_a_report(log: Log) -> bool:
     """A report has one of its reader's ANCHORS, in lower case, or a line that fits its ROWS."""
-    anchors = log.words.may_hold_some(each for reader in _READERS for each in reader.ANCHORS)
-    rows = [e for reader in _READERS for e in getattr(reader, "ROWS", ()) if log.words.may_match(e)]
-    if not (anchors or rows):
-        return False
-    index = log.by_word
-    return (
-        not log.keeps_all  # the index lacks the lines of our own reports
-        or bool(log.with_phrases(anchors))
-        or any(re.search(e, index.text_of(index.with_match(e))) for e in rows)
-    )
+    words = log.words
+    anchors = words.may_hold_some(each for reader in _READERS for each in reader.ANCHORS)
+    # The index lacks the lines of our own reports.
+    if anchors and (not log.keeps_all or log.with_phrases(anchors)):
+        return True
+    rows = (each for reader in _READERS for each in getattr(reader, "ROWS", ()))
+    return any(re.search(each, words.text) for each in filter(words.may_match, rows))
 
 
 def snapshot_of(lines: Sequence[str]) -> Snapshot | None:
