@@ -10,6 +10,7 @@ import string
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -128,14 +129,26 @@ def write_log(path: Path, piece: Callable[[int], str], size: int, encoding: str 
             file.write(closing)
 
 
+def yardstick() -> float:
+    """CPU seconds to split 100 MB into words. It shows how fast the machine is just now."""
+    text = " ".join(VOCABULARY * 1500)
+    start = time.process_time()
+    for _ in range(10**8 // len(text)):
+        text.split()
+    return time.process_time() - start
+
+
 def measure(path: Path) -> str:
+    before = yardstick()
     command = [sys.executable, "-m", "envdoctor", "explain", str(path), "--format", "json"]
     with subprocess.Popen(command, cwd=CHECKOUT, stdout=subprocess.PIPE) as child:
         assert child.stdout
         ids = [each["id"] for each in json.load(child.stdout)["findings"]]
         usage = os.wait4(child.pid, 0)[2]
     found = "found" if "gpu.kernel-fault" in ids else "MISSED"
-    return f"{usage.ru_utime + usage.ru_stime:5.1f} s  {usage.ru_maxrss / 1024:4.0f} MiB  {found}"
+    seconds, peak = usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    times = seconds / ((before + yardstick()) / 2) * 1e8 / path.stat().st_size
+    return f"{seconds:5.1f} s  {times:5.1f} times  {peak:4.0f} MiB  {found}"
 
 
 def main() -> None:
