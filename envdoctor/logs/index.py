@@ -12,7 +12,7 @@ from itertools import accumulate, chain
 from envdoctor.logs.needs import GAP, Need, alternatives_of
 from envdoctor.logs.words import LETTERS, Words, lower_bytes, parts_of, without_marks
 
-# It does not pay to handle more lines one by one than one in _DENSE, and _FEW besides.
+# Up to 1/_DENSE of the lines, plus _FEW, are handled one by one. More are quicker taken together.
 _DENSE, _FEW = 20, 100
 _MAX_KEPT = 500  # sets of lines
 

@@ -235,11 +235,17 @@ def _lines_for(log: Log, signature: Signature, says: Sequence[str]) -> int:
     """The lines in which one of the phrases may be, with the words of its regexes nearby."""
     found = reduce(or_, map(log.by_word.with_phrase, says))
     reach = max(map(wraps, says))
-    own = 0 if signature.strength == "follows" else 1
-    for pattern, lines in ((signature.pattern, own), (signature.near, _NEAR_LINES)):
+    windows = (signature.pattern, _pattern_lines(signature)), (signature.near, _NEAR_LINES)
+    for pattern, lines in windows:
         if found and pattern:
             found = log.by_word.near_match(pattern, reach + lines, found)
     return found
+
+
+def _pattern_lines(signature: Signature) -> int:
+    """The lines on each side of a phrase in which the pattern is tried."""
+    # The loose patterns of the weakest rows would join the ends of unrelated lines.
+    return 0 if signature.strength == "follows" else 1
 
 
 def _places(log: Log, says: Iterable[str], among: int) -> Iterator[Span]:
@@ -291,18 +297,15 @@ def _stretches(
     log: Log, signature: Signature, spans: Sequence[Span]
 ) -> Iterator[tuple[Sequence[Span], Span]]:
     """Groups of close spans, each with the part of the text in which the pattern is tried."""
-    single_lines = signature.strength == "follows"
+    lines = _pattern_lines(signature)
     first = 0
     for after, (span, following) in enumerate(zip_longest(spans, spans[1:]), 1):
         if (
             following is None
             or following[0] - span[1] > _CLOSE
-            or (single_lines and "\n" in log.text[span[0] : following[1]])
+            or (not lines and "\n" in log.text[span[0] : following[1]])
         ):
-            yield (
-                spans[first:after],
-                log.around((spans[first][0], span[1]), 0 if single_lines else 1),
-            )
+            yield spans[first:after], log.around((spans[first][0], span[1]), lines)
             first = after
 
 
@@ -322,8 +325,7 @@ def _hit(log: Log, match: _Match) -> Hit:
 
 def _own_values(log: Log, signature: Signature, span: Span) -> Values | None:
     """The values of the pattern's match on the phrase, else on its line; None if it has none."""
-    # The loose patterns of the weakest rows would join the ends of unrelated lines.
-    window = log.around(span, 0 if signature.strength == "follows" else 1)
+    window = log.around(span, _pattern_lines(signature))
     matches = list(log.search(signature.pattern, window))
     for start, end in (span, log.around(span)) if matches else ():
         for match in matches:

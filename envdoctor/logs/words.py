@@ -24,7 +24,7 @@ class Letters:
     """Searches the text for each answer, which is the quickest way for a few."""
 
     def __init__(self, data: bytes, shapes: bytes | None = None) -> None:
-        """`data` is the text in lower case, and `shapes` its `distinct_lines` if they are few."""
+        """`data` is the text in lower case, and `shapes` its `distinct_lines` if they are known."""
         self._data, self._shapes = without_marks(data), shapes and without_marks(shapes)
         self._phrases: dict[str, bool] = {}
         self._symbols: dict[bytes, bool] = {}
@@ -48,10 +48,11 @@ class Letters:
 
     def _has_symbols(self, run: bytes) -> bool:
         if run not in self._symbols:
-            shape, shapes = run.translate(_ZEROS), self._shapes
-            # A search for one byte is many times quicker, and often enough.
-            possible = all(map((shapes or self._data).__contains__, shape if shapes else run))
-            self._symbols[run] = possible and (not shapes or shape in shapes) and run in self._data
+            if self._shapes:
+                possible = _has(self._shapes, run.translate(_ZEROS))
+                self._symbols[run] = possible and run in self._data
+            else:
+                self._symbols[run] = _has(self._data, run)
         return self._symbols[run]
 
     def _meets(self, need: Need) -> bool:
@@ -141,6 +142,11 @@ def _runs_of(phrase: str) -> list[bytes]:
 @cache
 def _inner_words(phrase: str) -> list[bytes]:
     return list(filter(None, re.split(b"[ \n]", lower_bytes(phrase).translate(LETTERS))[1:-1]))
+
+
+def _has(data: bytes, run: bytes) -> bool:
+    # A search for one byte is many times quicker, and often enough.
+    return all(map(data.__contains__, run)) and run in data
 
 
 def _starting(start: bytes, ordered: list[bytes]) -> list[bytes]:

@@ -111,7 +111,7 @@ class _Log:
             if at >= self.next and (error := self._error(at, self.texts[at].translate(_QUOTES))):
                 yield error
         if not any(map("\n".join(self.texts).__contains__, FAILED_BUILD)):
-            return
+            return  # so there is no complaint, and the search for successes is slow
         # What a step says before it succeeds is not why a later one fails.
         trials = (at for at, text in enumerate(self.texts) if text.endswith("generator - success"))
         start = max((-1, *self._successes, *trials)) + 1

@@ -71,16 +71,10 @@ class EventJudge:
         wanted = {each: places for each in readers() if (places := self._lines_for(each, log))}
         if not wanted or self._is_repeat(log):
             return
-        own = range(log.numbers[log.own_lines[0]], log.numbers[log.own_lines[-1]] + 1)
         found, read = {}, 0
         for reader, with_phrases in wanted.items():
             lines = list(starmap(LogLine, log.as_written(with_phrases, margins=True)))
-            found[reader] = tuple(e for e in self._events(reader, lines) if e.line.number in own)
-            if found[reader] and reader.outcomes and log is not self._whole.only:
-                # A build may get past an error, and say so megabytes later.
-                own_events = {each.line.number for each in found[reader]}
-                again = self._events(reader, self._with_outcomes(reader, log, lines))
-                found[reader] = tuple(each for each in again if each.line.number in own_events)
+            found[reader] = self._own_events(reader, log, lines)
             read = max(read, len(lines))
         if not any(found.values()):
             return
@@ -120,6 +114,16 @@ class EventJudge:
         lines = starmap(LogLine, log.as_written(found, margins=False))
         batches = iter(lambda: list(islice(lines, _BATCH)), [])
         return found if any(any(self._events(reader, each)) for each in batches) else 0
+
+    def _own_events(self, reader: Reader, log: Log, lines: list[LogLine]) -> tuple[Any, ...]:
+        own = range(log.numbers[log.own_lines[0]], log.numbers[log.own_lines[-1]] + 1)
+        found = tuple(each for each in self._events(reader, lines) if each.line.number in own)
+        if not (found and reader.outcomes) or log is self._whole.only:
+            return found
+        # A build may get past an error, and say so megabytes later.
+        numbers = {each.line.number for each in found}
+        again = self._events(reader, self._with_outcomes(reader, log, lines))
+        return tuple(each for each in again if each.line.number in numbers)
 
     def _with_outcomes(self, reader: Reader, log: Log, lines: list[LogLine]) -> list[LogLine]:
         outcomes = self._outcomes.from_on(log, self._index, reader.outcomes)

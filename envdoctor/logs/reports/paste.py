@@ -104,7 +104,7 @@ def snapshot_of(lines: Sequence[str]) -> Snapshot | None:
 
 def plain(lines: Sequence[str]) -> list[str]:
     """Without the padding and emphasis that differ from one paste of a report to the next."""
-    text = "\n".join([" ".join(line[:_MAX_LINE].split()) for line in lines])
+    text = "\n".join(" ".join(line[:_MAX_LINE].split()) for line in lines)
     return text.replace("**", "").replace("`", "").split("\n")
 
 
