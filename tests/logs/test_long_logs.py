@@ -12,7 +12,7 @@ from envdoctor.api.explain import signatures
 from envdoctor.logs import text as logtext
 from envdoctor.logs.signatures import regex
 from envdoctor.logs.whole import WholeLog
-from envdoctor.logs.words import Words
+from envdoctor.logs.words import Letters, Words
 
 ENTRIES = signatures().entries
 FIELDS = ("pattern", "near", "anywhere", "unless_anywhere")
@@ -174,6 +174,13 @@ def test_an_unknown_failure_in_the_middle_is_named():
 )
 def test_a_phrase_is_ruled_out_by_its_digits_and_by_the_ends_of_its_words(phrase, possible):
     assert Words.of("Exit status 1111\nExit status 3221\n").may_hold(phrase) == possible
+
+
+@pytest.mark.parametrize(
+    "phrase, possible", [("status 3221", True), ("status 3222", False), ("xit sta", True)]
+)
+def test_a_single_search_rules_out_a_phrase_by_its_digits(phrase, possible):
+    assert Letters(b"exit status 1111\nexit status 3221\n").may_hold(phrase) == possible
 
 
 def test_a_failure_that_was_caught_many_times_is_named_when_it_ends_the_run(small_passages):
