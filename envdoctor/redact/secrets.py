@@ -35,12 +35,30 @@ _LOGIN = (
     # With both / and :, it must not be a port, a drive, an IPv6 address or a list of URLs.
     r"""|(?![A-Za-z]:[/\\])[^\s/:@\[]*:(?!\d+[/?#,;'"])(?:(?!://)[^\s@]){1,256}(?=@(?!sha\d))"""
 )
-# With no space after the colon, "token" and "secret" also start tags, slices and timings.
+_STARTS_VALUE = rf"""(?=["']?\w|[!#*@^])(?!{HIDDEN})"""
 _BEFORE_COLON = (
     r"(?<![/\\])(?:(?:passw(?:or)?d|passphrase|(?:api|access|secret|private)[_-]?key"
+    r"|(?:access|api|auth|bearer|hf|refresh|session)[_-]?token"
     r"|(?-i:TOKEN|SECRET)):(?!\d+:|(?:str|bytes|optional|none|null|true|false)\b)"
     r"""|(?:token|secret|credentials?):(?=["']?(?=[a-z_-]{0,99}\d)(?=\d{0,99}[a-z])[\w-]{8}))"""
-    rf"""(?=["']?\w|[!#*@^])(?!{HIDDEN})"""
+    + _STARTS_VALUE
+)
+# A bare "token:" or "secret:" also starts tags, slices, timings and a tokenizer's output.
+_NO_LOGIN = (
+    r"(?<![a-z])(?:(?:[be]os|eo[dt]|pad|unk|cls|sep|mask|next|special|per|unexpected|lambda)[ _-]?"
+    r"|(?:start|end|stop|first|last|image)_)token:|\w\[\w{0,24}token:(?=[\w +*-]{1,40}\])"
+    r"|:secretsmanager:\S{0,80}?:secret:"  # its name follows
+)
+_PLAIN_VALUE = (
+    r"""["']?(?:(?:[be]os|pad|unk|cls|sep|mask|str|string|int|bytes|bool|any|token|tensor|none"""
+    r"|null|nil|undefined|true|false|latest|r[ow]|v?\d{1,6}(?:\.\d+)+[mun]?s?|\d{1,6}[mun]?s)"
+    r"""\.?(?![^\s,;)\]}'"=|])|(?:##|[ĠĊ])\w)"""  # the marks of WordPiece and BPE
+    r"""|\d{1,6}:|(?<=token:)\d{1,6}\.?(?![^\s,;)\]}'"])"""  # a line's number, or a token's
+    r"|[a-z_.]{1,40}[(\[]|\w{1,40} for [\w, ()]{1,40} in |[\d.]{0,5}[dfsx]\}"  # code
+    r"|(?<=token:)\S{1,24} {1,8}(?:token_id|logits?|(?:log_?)?probs?)[:=]"
+)
+_BEFORE_ANY_WORD = (
+    rf"(?<![/\\])(?:(?<!tik)token|secret|credentials?):(?!{_PLAIN_VALUE}){_STARTS_VALUE}"
 )
 _SETTER = (
     r"(?<![\w-])(?:export|setenv|setx|set -[glux]{1,3})[ \t]{1,16}\w{0,40}"
@@ -66,6 +84,8 @@ _IN_CONTEXT = (
     (_NAMES, rf"""(?i){_NAMED}(?:[_-](?:id|key))?{_IS}{_VALUE}"""),
     (("token:", "secret:", "password:", "passwd:", "phrase:", "key:", "credential"),
      rf"(?i){_BEFORE_COLON}{_VALUE}"),
+    (("token:", "secret:", "credential:", "credentials:"),
+     rf"(?i){_NO_LOGIN}|{_BEFORE_ANY_WORD}{_VALUE}"),
     (("export ", "export\t", "setenv", "setx ", "set -"), rf"(?i){_SETTER}{_VALUE}"),
     (_NAMES, rf"(?i){_OPTION}{_GAP}{_VALUE}"),
     (("auth", "key", "pass", "pwd", "-pat"), rf"(?i){_SHORT_OPTION}(?:=|{_GAP}){_VALUE}"),
@@ -128,7 +148,7 @@ class Secrets:
         self._harmless = harmless
 
     def __call__(self, text: str) -> str:
-        if len(text) < _SHORTEST:
+        if len(text) < _SHORTEST and ":" not in text and "=" not in text:
             return text
         for value in self._values:
             text = text.replace(value, HIDDEN)
@@ -188,6 +208,8 @@ def _is_path(value: str) -> bool:
 
 
 def _hide_group(match: re.Match[str]) -> str:
+    if not match["secret"]:  # a branch that matches harmless text, to pass over it
+        return match[0]
     if match["secret"].rstrip("}]),.") == HIDDEN or re.fullmatch(_VARIABLES, match["secret"]):
         return match[0]
     quoted = match["secret"][0] in "'\"" and match["secret"][0] == match["secret"][-1]

@@ -76,3 +76,54 @@ def test_code_without_one_stays(line):
 def test_a_short_password_goes_and_the_host_after_a_token_stays():
     assert safe("password:x") == "password:REDACTED"
     assert safe(f"x-access-token:{SECRET}@example.org/a") == "x-access-token:REDACTED@example.org/a"
+
+
+@pytest.mark.parametrize("value", ["abcdefgh", "x", "Hunter", "ab1", "12345678", "none-of-yours"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "token:{}",
+        "secret:{}",
+        "client_secret:{} was refused",
+        "credentials:'{}'",
+        "invalid token:{}",
+        "-H 'X-Vault-Token:{}'",
+        "token:cls,secret:{}",
+        "eos_token:end token:{}",
+        "backend_token:{}",
+        "log in [user:me token:{} ]",
+    ],
+)
+def test_a_short_or_all_letter_value_after_a_colon_goes(line, value):
+    assert safe(line.format(value)) == line.format("REDACTED")
+
+
+def test_a_short_number_goes_unless_it_may_be_a_token_of_text():
+    assert safe("secret:1234 auth_token:1234 token:1234") == (
+        "secret:REDACTED auth_token:REDACTED token:1234"
+    )
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "token:cls",
+        "unexpected token:",
+        "SyntaxError: Unexpected token:else",
+        "eos_token:endoftext pad_token:'pad' next token:hello",
+        "token:50256, token:<pad>, token:[CLS], token:##ing, token:Ġthe, token:▁the",
+        "token:hello logprob:-0.25",
+        "token:12ms token:0.5s",
+        "token.py:12 secret.py:12 bin/get_secret:12: not found",
+        "tiktoken:cl100k my-secret:v1.2 -v key:/run/my-secret:ro",
+        "ids[token:end]",
+        "f'{token:02x}'",
+        "arn:aws:secretsmanager:eu-west-1:1234:secret:training",
+        "{token:index for index, token in enumerate(words)}",
+        "sorted(words, key=lambda token:token.text)",
+        "def decode(token:int, secret:bytes=None, credentials:List[str]):",
+        'print(f"token:{token}", "token:%s" % token)',
+    ],
+)
+def test_what_is_plainly_no_secret_after_a_colon_stays(line):
+    assert safe(line) == line
