@@ -22,6 +22,7 @@ _NOT_FOUND = (
 )  # fmt: skip
 _COMPILERS = {"C": "gcc", "C++": "g++", "CUDA": "nvcc", "Fortran": "gfortran"}
 _FOLLOW_ON = r"CMAKE_MAKE_PROGRAM is not set|not set, after EnableLanguage"
+_OF_A_SYMBOL = r"undefined (?:reference to|symbol:)|multiple definition of"
 _QUOTED_LINES = 8
 
 
@@ -113,6 +114,8 @@ def _of_step(
             and each.need.name.lower() in there
         )
     ]
+    if step.title.startswith("Linking") and _only_symbols(step.output):
+        read = [each.finding if isinstance(each, Lack) else each for each in read]
     if any(isinstance(each, Finding) and each.id == "cuda.compiler-unsupported" for each in read):
         read = [each for each in read if isinstance(each, Lack) or each.id != TOOL_VERSION]
     sure = [each for each in read if isinstance(each, Lack) or each.severity is Severity.ERROR]
@@ -143,10 +146,16 @@ def _of_step(
     return [with_sanitizer(with_refusing_library(run, step.output, failure))]
 
 
+def _only_symbols(output: str) -> bool:
+    """The linker found all its files, so installing a package would not help."""
+    return bool(re.search(_OF_A_SYMBOL, output)) and "not found" not in output
+
+
 def own_words(output: str) -> tuple[str, ...]:
     """A tool's first error, or else its last lines."""
     lines = [line.rstrip()[:300] for line in output.splitlines() if line.strip()]
     error = r"CMake Error|\b(?:[Ee]rror|ERROR|fatal) ?:|\*\*\* |^\w+Error\b"
+    error += f"|{_OF_A_SYMBOL}"
     start = next((at for at, line in enumerate(lines) if re.search(error, line)), -_QUOTED_LINES)
     raised = [at for at, line in enumerate(lines) if re.match(r"[\w.]+(?:Error|Exception): ", line)]
     start = raised[-1] if raised and "Traceback (most recent" in output else start

@@ -48,7 +48,8 @@ def needs(run: BuildRun, faults: RunFaults, target: Target) -> Iterator[str]:
         yield row("optional", f"not found: {', '.join(optional[:_MAX_OPTIONAL])}{more}")
     if run.sources:
         tried = f"{run.scanned} with all the includes among them were preprocessed"
-        yield row("sources", f"{run.sources}; {tried}, and {run.compiled} compiled")
+        done = f"{run.compiled} compiled{' and linked' if run.linked else ''}"
+        yield row("sources", f"{run.sources}; {tried}, and {done}")
     elif run.configure.status != 0:
         yield row("unchecked", "the sources' headers and libraries, until configuring works")
 

@@ -117,6 +117,12 @@ def output_of(argv: Sequence[str], cwd: str) -> str:
     return os.path.normpath(os.path.join(cwd, named[-1])) if named else ""
 
 
+def archive_of(argv: Sequence[str]) -> str:
+    """The library that this command of ar adds members to, as it is written. Else empty."""
+    is_ar = argv[3:] and re.fullmatch(r"(?:[\w.]+-)*ar(?:-[\d.]+)?", os.path.basename(argv[0]))
+    return argv[2] if is_ar and re.fullmatch(r"-?[csuvDUST]*[rq][csuvDUST]*", argv[1]) else ""
+
+
 def is_source(option: Option) -> bool:
     return not option[0].startswith("-") and bool(language_of(option[0]))
 

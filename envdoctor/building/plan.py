@@ -1,10 +1,12 @@
 """What a build system answers: how configuring went, and the lines that the build would run."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from envdoctor.building.lines import (
     Line,
+    archive_of,
     classify,
     is_unknown_compiler,
     output_of,
@@ -28,6 +30,8 @@ class Plan:
     links: list[Line] = field(default_factory=list)
     generated: set[str] = field(default_factory=set)  # files that the build makes; absolute
     generators: list[Line] = field(default_factory=list)  # its other commands, such as protoc's
+    steps: list[Line] = field(default_factory=list)  # all commands that may change a link, in order
+    inexact: bool = False  # running the steps would not do what the build does
     inputs: list[str] = field(default_factory=list)  # files that it needs, and has no rule for
     later_errors: list[str] = field(default_factory=list)  # met by going on after the first
     fetches: bool = False  # it makes or downloads files whose names are not known
@@ -67,6 +71,8 @@ class Plan:
             self.generated.add(output)
         if not (compiles or links) and (words := without_launchers(argv)):
             self.generators.append(Line(words, cwd))
+            if archive := archive_of(words):
+                self.generated.add(os.path.normpath(os.path.join(cwd, archive)))
             if is_unknown_compiler(words, cwd):
                 reason = f"{words[0]} is not a known compiler, so its sources were not tried"
                 self.unchecked += [] if reason in self.unchecked else [reason]

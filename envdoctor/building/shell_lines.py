@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from envdoctor.building.lines import is_compiler, output_of, without_launchers
+from envdoctor.building.lines import Line, is_compiler, output_of, without_launchers
 from envdoctor.building.plan import Plan
 from envdoctor.building.runner import Runner
 
@@ -20,6 +20,10 @@ BUILTINS = frozenset(
     : . [ [[ ! break cd command continue echo eval exec exit export false hash printf pushd popd
     pwd read return set shift source test trap true type ulimit umask unset wait which
     """.split()
+)
+_CHANGE_NO_LINK = (
+    r"(?:[\w.]+-)*(?:ranlib|strip)(?:-[\d.]+)?|:|\[\[?|test|echo|printf|true|false|exit|set|which"
+    r"|mkdir|rm|touch|chmod|"  # or no program at all
 )
 _LIBTOOL_FLAGS = (
     "-no-undefined", "-module", "-avoid-version", "-export-dynamic", "-all-static", "-no-install",
@@ -42,6 +46,7 @@ class Simple:
     looped: bool = False
     writes: tuple[str, ...] = ()  # by redirection
     assignments: tuple[str, ...] = ()  # made earlier in its line
+    by_libtool: bool = False  # its words are then only near to what runs
 
     @property
     def program(self) -> str:
@@ -125,7 +130,8 @@ def expand(runner: Runner, commands: Sequence[Simple], env: dict[str, str] | Non
         return re.sub(rf"'[^']*'|\\.|({_SUBSTITUTION})", replaced, text)
 
     for each in commands:
-        each.words = _without_libtool(each.words)
+        plain = _without_libtool(each.words)
+        each.words, each.by_libtool = plain, each.by_libtool or plain != each.words
         text = " ".join(each.words)
         compiles = is_compiler(each.program) or re.search(r"^[$`].* -[co] ", text)
         if each.sure and compiles and re.search(r"[$`*?~]", text):
@@ -169,6 +175,9 @@ def add_commands(plan: Plan, commands: Sequence[Simple]) -> None:
     for each in commands:
         plan.generated.update(each.writes)
         words = without_launchers(each.words)
+        if each.writes or not re.fullmatch(_CHANGE_NO_LINK, each.program):
+            plan.steps += [Line(words, each.cwd)] if words else []
+            plan.inexact |= not _is_exact(each, words)
         if not words or each.program in BUILTINS:
             continue
         if each.sure and not re.search(r"[$`]", words[0]):
@@ -177,3 +186,10 @@ def add_commands(plan: Plan, commands: Sequence[Simple]) -> None:
             plan.generated.add(output)
         if each.looped and is_compiler(each.program):
             plan.unchecked.append(f"what a shell loop compiles with {each.program} was not tried")
+
+
+def _is_exact(command: Simple, words: Sequence[str]) -> bool:
+    """Whether these words alone do what the command does."""
+    before = (*command.assignments, *command.words[: len(command.words) - len(words)])
+    sets_variable = any(re.search(r"(?:^| )[A-Z]\w*=", each) for each in before)
+    return command.sure and not (command.writes or command.by_libtool or sets_variable)

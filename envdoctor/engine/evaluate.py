@@ -121,7 +121,7 @@ def evaluate(registry: Registry, snapshot: Snapshot) -> Diagnosis:
     passed = sorted(verdicts.judged - faulty - unsure)
     areas = describe_areas(registry, snapshot, findings)
     is_old = "Package.requirements" in snapshot.unrecorded.get("python.packages", ())
-    gaps = tuple(_not_checked(snapshot.target, is_old))
+    gaps = tuple(_not_checked(snapshot, is_old))
     diagnosis = Diagnosis(findings, tuple(skipped), tuple(passed), tuple(unmet), areas, gaps)
     if for_versions(snapshot.target):
         builds = known(Values(registry, snapshot).lookup(Runnables), Runnables()).each
@@ -129,13 +129,17 @@ def evaluate(registry: Registry, snapshot: Snapshot) -> Diagnosis:
     return diagnosis
 
 
-def _not_checked(target: Target, is_old: bool) -> Iterator[str]:
+def _not_checked(snapshot: Snapshot, is_old: bool) -> Iterator[str]:
     """What this run does not check, though a reader might assume that it does."""
+    target = snapshot.target
     if for_versions(target):
         yield "faults of this machine, or whether these builds fit the installed packages"
         return
     if for_build_command(target):
-        yield "errors that only the whole build shows, such as undefined symbols"
+        from envdoctor.facts.build_run import BuildRun  # other runs do not import it
+
+        if not (isinstance(run := snapshot.get(BuildRun), BuildRun) and run.linked):
+            yield "errors that only the whole build shows, such as undefined symbols"
         yield "whether the result runs here"
         return
     if target.locks:

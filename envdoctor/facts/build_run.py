@@ -102,6 +102,7 @@ class BuildRun(Fact, key="build.run"):
     sources: int = 0  # that the build compiles
     scanned: int = 0  # of those, how many had their headers looked up
     compiled: int = field(default=0, metadata=VOLATILE)  # and how many were compiled as well
+    linked: bool = field(default=False, metadata=VOLATILE)  # every link was made, with its objects
     source_folder: str = ""
     build_folder: str = ""
     isolated: bool = False  # an installer builds in an environment of its own

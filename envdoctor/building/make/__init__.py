@@ -50,6 +50,7 @@ def examine(
     complaints = dry.remarks + shell_lines.expand(runner, dry.commands, plan.env)
     delegated = [each for each in dry.commands if _is_other_build(each, dry)]
     shell_lines.add_commands(plan, [each for each in dry.commands if _is_plain(each)])
+    plan.inexact |= dry.ignores_errors
     recipes.note_outputs(plan, dry)
     plan.suspects += _failed_lookups(complaints)
     if dry.step.status and recipes.may_follow_from_skipped_steps(dry):
@@ -69,6 +70,8 @@ def examine(
         plan.compiles = list(dict.fromkeys([*plan.compiles, *whole.compiles]))
         plan.links = list(dict.fromkeys([*plan.links, *whole.links]))
         plan.generated |= whole.generated
+        plan.steps += whole.steps
+        plan.inexact |= whole.inexact or again.ignores_errors
     return plan
 
 

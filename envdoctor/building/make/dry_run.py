@@ -70,6 +70,7 @@ class DryRun:
         self.entered: set[str] = set()  # by a recursive make
         self.variables = [word for word in argv if re.match(r"\w+=", word)]
         self.stand_ins: list[str] = []
+        self.ignores_errors = False  # in a recipe that links
         for _ in range(_MAX_RUNS):
             step = runner.run([*argv, *options], cwd, title="Running make -n", env=env)
             self._remarks, self._wanted, self._outside = list[str](), list[str](), list[str]()
@@ -113,6 +114,7 @@ class DryRun:
                 # A line that recurses is really run, so what follows may be its output.
                 compiles = bool(re.search(r" -[co] ", line))
                 self._lines[line, folders[-1]] = compiles or (sure and not recursed)
+                self.ignores_errors |= not sure and " -o " in line and " -c " not in line
                 recursed |= self.wrapper in line
 
     def _ignores_errors(self, makefile: str, number: str | None) -> bool:

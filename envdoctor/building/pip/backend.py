@@ -111,6 +111,7 @@ class Backend:
         plan.env = lines[0]["env"] if lines else self.env
         shell_lines.expand(self.runner, commands, plan.env)
         shell_lines.add_commands(plan, commands)
+        plan.inexact |= bool(commands)  # setup.py may work on the files between two of them
         for path in {each for event in events for each in event.get("outputs", ())}:
             plan.generated.add(path)
             if os.path.isfile(path) and not os.path.getsize(path):

@@ -24,6 +24,15 @@ def can_compile(bench: Bench) -> bool:
     return not (old or any(path.endswith((".cppm", ".ixx", ".ddi")) for path in bench.generated))
 
 
+def cpu_left(bench: Bench) -> float:
+    """Of the time that the check may take on a project of any size."""
+    return _LEAST_TIME * bench.runner.host.deadline - bench.runner.cpu_seconds()
+
+
+def limited(cpu_seconds: int, argv: list[str]) -> list[str]:
+    return ["/bin/sh", "-c", f'ulimit -c 0; ulimit -St {cpu_seconds}; exec "$@"', "sh", *argv]
+
+
 def compile_some(bench: Bench, sources: list[tuple[Group, str]]) -> int:
     """How many were compiled. The budget is CPU time, so that load does not change the verdict."""
     runner, total = bench.runner, len(bench.plan.compiles)
@@ -61,8 +70,7 @@ def _compile(bench: Bench, cpu_seconds: int, work: tuple[Group, list[str]]) -> i
     group, sources = work
     source = bench.joined(sources) if sources[1:] else sources[0]
     mode = ("-c", "-o", bench.write("trial.o", "")) if group.is_nvcc else ("-fsyntax-only",)
-    limited = ("/bin/sh", "-c", f'ulimit -c 0; ulimit -St {cpu_seconds}; exec "$@"', "sh")
-    step = bench.run([*limited, *group.command(*mode, source)], group.cwd)
+    step = bench.run(limited(cpu_seconds, group.command(*mode, source)), group.cwd)
     if step.status == 0:
         return len(sources)
     if sources[1:]:

@@ -15,6 +15,7 @@ from envdoctor.building.trials.generated import try_generated
 from envdoctor.building.trials.groups import Group, batches, covering, grouped
 from envdoctor.building.trials.headers import HeaderScan
 from envdoctor.building.trials.libraries import try_links
+from envdoctor.building.trials.symbols import try_symbols
 from envdoctor.facts.build_run import BuildNeed, BuildRun, GpuTargets
 
 _OUT_OF_TIME = "the trials ran out of time; ENVDOCTOR_DEADLINE gives more"
@@ -43,7 +44,10 @@ def try_lines(runner: Runner, plan: Plan) -> BuildRun:
     unsound = {id(group) for (group, _), ok in zip(chosen, sound, strict=True) if not ok}
     ready = [each for each, ok in zip(chosen, sound, strict=True) if ok and id(each[0]) in unsound]
     ready += [(g, s) for g in groups if g.has_headers and id(g) not in unsound for s in g.sources]
+    began = runner.cpu_seconds()
     compiled = 0 if faulty or plan.configure.status or not fresh else compile_some(bench, ready)
+    all_tried = 0 < compiled == len(plan.compiles) and not (plan.unchecked or bench.unchecked)
+    linked = all_tried and try_symbols(bench, runner.cpu_seconds() - began)
     if any(need.kind == "lfs" for need in bench.needs) and bench.which("git-lfs", "/"):
         bench.needs.append(runner.tool("git-lfs"))
     if runner.seconds_left() <= 0 and plan.configure.status is not None:
@@ -58,6 +62,7 @@ def try_lines(runner: Runner, plan: Plan) -> BuildRun:
         sources=len(plan.compiles),
         scanned=len(chosen),
         compiled=compiled,
+        linked=linked,
         source_folder=plan.source_folder,
         build_folder=plan.build_folder,
         isolated=plan.isolated,
