@@ -40,6 +40,15 @@ class Installer(Tools):
         """`keep` pins an installed package that the installer must not change on the way."""
         return self._add(requirements, index_url, keep=[keep] if keep else [])
 
+    def install_apart(self, requirement: str, folder: str) -> Steps:
+        """Put a wheel into a folder that no Python searches. Empty without pip or uv."""
+        words = ("install", "--upgrade", "--only-binary=:all:", "--target", folder, requirement)
+        if self.interpreter and self._tools.has_pip:
+            return (self.command(self._python, "-m", "pip", *words),)
+        if self.interpreter and self._tools.uv:
+            return (self.command(self._tools.uv, "pip", *words, "--python", self._python),)
+        return ()
+
     def demands_on(self, name: str) -> list[Demand]:
         """What the installed packages require of this one."""
         return self._constraints.demands_on(name)

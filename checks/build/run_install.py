@@ -7,10 +7,11 @@ from envdoctor.plugin import Command, Version, command
 
 from ..advice.system_packages import as_root
 from ..matrix.dependencies import Dependency
+from .other_cmake import for_tried_build
 from .run_faults import Lack
 from .run_machine import BuildMachine
 from .run_nvidia import from_nvidia
-from .run_order import Order, from_conda, from_pip, is_linked, prepend
+from .run_order import Order, from_conda, from_pip, is_linked, prepend, versions
 
 _COMPILERS = ("the C and C++ compilers", "gfortran", "clang", "binutils")
 _OWN_RELEASES = (
@@ -24,7 +25,7 @@ _OWN_RELEASES = (
 
 def install_all(machine: BuildMachine, lacks: Sequence[Lack]) -> tuple[str, ...]:
     order = Order()
-    by_hand = [lack for lack in lacks if not _add(machine, order, lack)]
+    left = [lack for lack in lacks if not _add(machine, order, lack)]
     steps: list[str] = []
     if order.system:
         tool = "apt-get" if machine.system.family == "debian" else "dnf"
@@ -43,9 +44,15 @@ def install_all(machine: BuildMachine, lacks: Sequence[Lack]) -> tuple[str, ...]
             "Let the build find what is installed, in this shell:",
             *dict.fromkeys(order.afterwards),
         )
-    for lack in by_hand:  # their commands would not be for this machine
-        steps += (step.rstrip(":") for step in lack.finding.fix if not isinstance(step, Command))
-    return tuple(steps)
+    return *steps, *(step for lack in left for step in _last_resort(machine, lack))
+
+
+def _last_resort(machine: BuildMachine, lack: Lack) -> tuple[str, ...]:
+    if (lack.name.lower(), lack.need.state) == ("cmake", "wrong"):
+        if steps := for_tried_build(machine, versions(lack)):
+            return steps
+    # The finding's own commands would not be for this machine.
+    return tuple(step.rstrip(":") for step in lack.finding.fix if not isinstance(step, Command))
 
 
 def _add(machine: BuildMachine, order: Order, lack: Lack) -> bool:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from envdoctor.facts.compilers import Compilers
 from envdoctor.plugin import Finding, Severity, Unknown, Version, check, for_build, row
 
+from ..advice.installer import Installer
+from .other_cmake import cmake_apart
 from .plan import Plan
 
 
@@ -21,8 +23,13 @@ def cmake_version(plan: Plan, compilers: Compilers) -> Iterator[Finding | Unknow
             subject=cmake.path,
             summary=f"The build needs cmake {least} or later, and {cmake.path} is {cmake.version}",
             evidence=(row("Needed by", plan.place(setting)),),
-            fix=(
-                "Install a newer one into the Python environment, and activate that environment:",
-                *plan.installer.install(f"cmake>={least}"),
-            ),
+            fix=_fix(plan.installer, least),
         )
+
+
+def _fix(installer: Installer, least: Version) -> tuple[str, ...]:
+    if installer.interpreter and installer.interpreter.kind in ("venv", "conda"):
+        step = "Install a newer one into the Python environment, and activate that environment:"
+        return step, *installer.install(f"cmake>={least}")
+    by_hand = (f"Install CMake {least} or later, and put it first on PATH.",)
+    return cmake_apart(installer, f">={least},<{least.major + 1}") or by_hand

@@ -2,8 +2,12 @@
 
 import json
 import shutil
+import subprocess
+import zipfile
 
 import pytest
+from support.doctor import doctor
+from support.environments import wheel
 from support.parts import program
 from support.tried_builds import MAIN, commands, shell, table, tried, write
 
@@ -217,3 +221,36 @@ def test_a_target_that_is_named_to_make_is_tried(project, command):
     shell(tree, CONFIGURE)
     assert [tried(tree, f"{command} {each}").exit_status() for each in ("", "app")] == [0, 0]
     assert "nowhere.h" in tried(tree, f"{command} extra").errors[0].summary
+
+
+@pytest.fixture
+def too_old(project, tmp_path_factory):
+    """A tree that needs a later CMake, and variables that lead pip to a stand-in for its wheel."""
+    if subprocess.run(["/usr/bin/python3", "-m", "pip", "-V"], capture_output=True).returncode:
+        pytest.skip("needs the system's pip")
+    home = tmp_path_factory.mktemp("my home")
+    with zipfile.ZipFile(wheel(home, "cmake", "9.1"), "a") as file:
+        entry = zipfile.ZipInfo("cmake/data/bin/cmake")
+        entry.external_attr = 0o100755 << 16
+        file.writestr(entry, "#!/bin/sh\necho cmake version 9.1\n")
+    tree = project("", **{"CMakeLists.txt": "cmake_minimum_required(VERSION 9.1)\n"})
+    env = {"HOME": home, "PIP_NO_INDEX": 1, "PIP_FIND_LINKS": home.as_uri()}
+    return tree, {**env, "PIP_CONFIG_FILE": "/dev/null"}
+
+
+def commands_for(tree, env, *words):
+    said = doctor("check", "--for", "build", "--format", "json", *words, env=env, cwd=tree).stdout
+    (found,) = (each for each in json.loads(said)["findings"] if each["id"] == "build.tool-version")
+    return found["commands"]
+
+
+def test_a_newer_cmake_needs_no_environment(too_old):
+    tree, env = too_old
+    typed = commands_for(tree, env, "--", *CONFIGURE.split())
+    shell(tree, *typed, "cmake --version | grep 9.1", **env)
+    assert commands_for(tree, env) == typed
+
+
+def test_path_is_no_cure_for_a_cmake_that_is_named_by_its_path(too_old):
+    tree, env = too_old
+    assert not commands_for(tree, env, "--", program("cmake"), "-B", "build")
