@@ -14,6 +14,7 @@ from envdoctor.lockfiles.sources import parse_want
 from envdoctor.model.errors import InputError
 from envdoctor.model.target import Target
 from envdoctor.probes.python.locks import compared
+from envdoctor.targets.locks import as_lock
 
 SAVED_AS = {
     "plain": str.encode,
@@ -188,3 +189,26 @@ def test_markers_with_extras_mean_what_they_mean_to_packaging():
 def test_a_lock_that_gives_nothing_to_compare_is_not_verified(read, name, text):
     lock = read(name, text)
     assert lock.compared == 0 and name in lock.unverified[0]
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-8"])
+@pytest.mark.parametrize(
+    ("text", "is_lock"),
+    [
+        ("two==1 # f\xfcr sp\xe4ter\n", True),
+        ("caf\xe9==1\n", True),
+        ("two\xa0==\xa01\n", True),
+        ("one\xa0# caf\xe9\ntwo\xa0\n", True),
+        ("Die Datei fehlt: \xdcbung 2\nFehler\xa0: zu gro\xdf\n", False),
+    ],
+)
+def test_latin_1_outside_a_comment_does_not_hide_what_a_file_is(tmp_path, text, is_lock, encoding):
+    (tmp_path / "deps.txt").write_bytes(text.encode(encoding))
+    assert bool(as_lock(Host(tmp_path), "/deps.txt")) == is_lock
+
+
+def test_latin_1_is_read_as_its_letters(read, tmp_path):
+    write(tmp_path / "d\xe9v.txt", "two==1\n")
+    assert differing(read("deps.txt", b"-r d\xe9v.txt\n")) == ["two"]
+    with pytest.raises(InputError, match="line 2: .*no-break space"):
+        read("deps.txt", b"one\ntwo\xa0==1\n")
