@@ -222,9 +222,11 @@ class Result:
         added = [each for each in added if each.name in names or self._plan.conda]
         left = [each for each in old.packages if each not in outgoing and each.installer != "conda"]
         stranded = left if self._site != self._env.site else []
+        by_conda = self._plan.removed_files is not None
+        no_python = by_conda and self._env.apart and not self._plan.python
         install = replace(
             outcome.install,
-            folder=self._env.saved_site or self._site,
+            folder=self._python.prefix if no_python else self._env.saved_site or self._site,
             changes=tuple(self._changes(outgoing, added)),
             builds_before=_frameworks(self._env.before).frameworks,
             builds_after=_frameworks(after).frameworks,

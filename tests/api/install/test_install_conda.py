@@ -67,3 +67,21 @@ def test_a_conda_build_of_torch_is_judged_by_its_build_string(tmp_path):
     command = f"micromamba create -n work -c {channel.as_uri()} pytorch"
     found = site.fault(command, "driver.too-old")
     assert f"{command} 'cuda-version==12.*' 'pytorch=*=cuda*'" in found.fix
+
+
+def test_an_environment_without_python_has_no_site_packages(tmp_path):
+    site, channel, prefix = Site(tmp_path), tmp_path / "channel", tmp_path / "work"
+    packages = {
+        f"{name}-{version}-0.conda": dict(name=name, version=version, build="0", build_number=0)
+        for name, version in (("python", "3.12.1"), ("pip", "25.0"), ("zlib", "1.3"))
+    }
+    write(channel / "linux-64/repodata.json", json.dumps({"packages.conda": packages}))
+    write(channel / "noarch/repodata.json", "{}")
+    site.env["MAMBA_EXE"] = program("micromamba")
+    options = f"-p {prefix} --override-channels -c {channel.as_uri()} zlib"
+    said = site.passes(f"micromamba create {options}")
+    assert str(prefix) in said and "site-packages" not in said
+    said = site.passes(f"micromamba create {options} python")
+    assert f"{prefix}/lib/python3.12/site-packages" in said
+    write(prefix / "conda-meta/history")
+    assert "site-packages" not in site.passes(f"micromamba install {options}")
