@@ -79,7 +79,12 @@ def _split_command(
 @click.argument("paths", nargs=-1, type=common.AnyPath(), metavar="[PATH]... [-- COMMAND...]")
 @common.purpose_option()
 @common.python_option
-@click.option("--pid", type=click.IntRange(1), metavar="N", help="Examine a running process.")
+@click.option(
+    "--pid",
+    type=common.WholeNumber("the number of a process, as `ps` or `pgrep NAME` shows it"),
+    metavar="N",
+    help="Examine a running process.",
+)
 @common.from_option
 @click.option("--live", is_flag=True, help="Also import the frameworks, compile, and run kernels.")
 @common.need_option

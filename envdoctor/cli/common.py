@@ -24,6 +24,20 @@ class AnyPath(click.Path):
         return value
 
 
+class WholeNumber(click.IntRange):
+    """Says what is wanted, where click would speak of an "integer range"."""
+
+    def __init__(self, wanted: str, most: int | None = None) -> None:
+        super().__init__(1, most)
+        self._wanted = wanted
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        try:
+            return super().convert(value, param, ctx)
+        except click.BadParameter:
+            raise InputError(f"{param.opts[0]} takes {self._wanted}, not {value!r}.") from None
+
+
 def _choice(*values: str) -> Any:
     return click.Choice(values, case_sensitive=False)
 

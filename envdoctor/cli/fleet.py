@@ -35,7 +35,7 @@ from envdoctor.targets.config import parse_need_flags, read_config, with_needs, 
 @click.option("--nodes", metavar="LIST", help="The nodes that must answer: gpu[01-04].")
 @click.option(
     "--timeout",
-    type=click.IntRange(1, 86400),
+    type=common.WholeNumber("a whole number of seconds from 1 to 86400", 86400),
     metavar="SECONDS",
     help="How long to wait for the nodes. Default: 120, or 360 where GPUs are a stated need.",
 )

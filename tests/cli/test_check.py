@@ -71,6 +71,9 @@ def test_exit_status(arguments, status):
         (("--need", "gpu=1"), "Did you mean gpus?"),
         (("--env", "LD_PRELOAD"), "NAME=VALUE"),
         (("--pid", "99999999"), "no process"),
+        (("--pid", "abc"), "--pid takes the number of a process, as `ps` or `pgrep NAME` shows"),
+        (("--pid", "0"), "not '0'"),
+        (("fleet", "--timeout", "2m"), "--timeout takes a whole number of seconds"),
         (("--from", "x.json", "--live"), "--live"),
     ],
 )
