@@ -4,6 +4,7 @@ from envdoctor.facts.build_run import BuildRun, PackageSources
 from envdoctor.facts.compilers import Compilers
 from envdoctor.facts.system import System
 from envdoctor.facts.toolkits import Toolkit, Toolkits
+from envdoctor.model.paths import is_within
 from envdoctor.model.record import record
 from envdoctor.plugin import Target, derived
 
@@ -38,12 +39,12 @@ class BuildMachine:
     def site_packages(self) -> str:
         python = self.installer.interpreter
         folders = (each for each in python.sys_path if each.endswith("-packages")) if python else ()
-        return next((each for each in folders if each.startswith(self.environment)), "")
+        return next((each for each in folders if is_within(each, self.environment)), "")
 
     @property
     def toolkit(self) -> Toolkit | None:
         used = next((need.path for need in self.run.needs if need.name == "nvcc"), "")
-        roots = [e.root for e in self.toolkits.selectors if used and used.startswith(e.value)]
+        roots = [e.root for e in self.toolkits.selectors if is_within(used, e.value)]
         whole = [each for each in self.toolkits.toolkits if each.nvcc]
         own = (each for each in whole if each.nvcc == used or each.root in roots)
         return next(own, self.toolkits.active or next(iter(whole), None))

@@ -8,6 +8,7 @@ from envdoctor.facts.build import Pick
 from envdoctor.facts.cuda_paths import CudaPath, CudaPaths
 from envdoctor.facts.system import System
 from envdoctor.facts.toolkits import Toolkit
+from envdoctor.model.paths import is_within
 from envdoctor.model.shell import powershell
 from envdoctor.plugin import Edit, Finding, Severity, Version, check, for_build, row, whole_machine
 
@@ -95,7 +96,7 @@ def _replacement(plan: Plan, picks: list[Pick], toolkit: Toolkit) -> Steps:
         elif not pick.file and pick.entry in env.get(pick.rule, ""):
             env[pick.rule] = env[pick.rule].replace(pick.entry, right)
             edits.append(Edit("set", pick.rule, env[pick.rule]))
-        elif not pick.file and pick.entry.startswith(env.get(pick.rule, "\0")):
+        elif not pick.file and is_within(pick.entry, env.get(pick.rule, "")):
             edits.append(Edit("set", pick.rule, toolkit.root))
         else:
             fix += steps

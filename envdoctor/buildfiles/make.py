@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from envdoctor.buildfiles.flags import UNKNOWN, absolute, read_flags, words_of
 from envdoctor.facts.build import BuildSetting
+from envdoctor.model.paths import is_within
 
 _MAX_TEXT = 1 << 14  # a longer Makefile or command is not plain
 _NOT_PLAIN = r"(?m)^\s*(?:ifn?(?:eq|def)|[-s]?include|define|override)\b|\.DEFAULT_GOAL|\$[({]eval"
@@ -69,7 +70,7 @@ def _credited(setting: BuildSetting, line: str, env: Mapping[str, str]) -> Build
     """Name the variable with which the setting's path starts."""
     for name, rest in re.findall(r"\$[({](\w+)[)}](/[\w/]+)", line):
         if name != "CURDIR" and setting.value.endswith(rest):
-            given = env.get(name) and setting.value.startswith(env[name].rstrip("/"))
+            given = is_within(setting.value, env.get(name, ""))
             named = replace(setting, name=name)
             return replace(named, file="", line=0) if given else named
     return setting

@@ -54,7 +54,7 @@ def _parsed(path: str, raw: bytes) -> Pyproject | None:
         raise InputError("it is larger than 1 MiB.")
     try:
         document = parse_toml(text)
-    except (TomlError, RecursionError) as error:
+    except TomlError as error:
         raise InputError(f"not valid TOML: {error}") from None
     table: Any = document
     for name in ("tool", "envdoctor"):

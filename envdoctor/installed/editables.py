@@ -13,6 +13,7 @@ from envdoctor.host import Host
 from envdoctor.installed.manifests import Manifest
 from envdoctor.installed.sources import parsed
 from envdoctor.model.fact import Absent
+from envdoctor.model.paths import is_within
 
 _MAX_FOLDERS = 300  # searched for a project that was moved
 
@@ -55,7 +56,7 @@ def _paths_in_hook(text: str, source: str) -> list[str]:
     """Each build back end writes a hook of its own, with the paths as string literals."""
     nodes = ast.walk(tree) if (tree := parsed(text)) else ()
     strings = (node.value for node in nodes if isinstance(node, ast.Constant))
-    return [each for each in strings if isinstance(each, str) and each.startswith(source)]
+    return [each for each in strings if isinstance(each, str) and is_within(each, source)]
 
 
 def _egg_link(host: Host, file: str) -> tuple[Package, list[tuple[str, str]]]:

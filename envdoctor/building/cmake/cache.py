@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from envdoctor.building.scratch import Scratch
 from envdoctor.facts.build_run import BuildNeed
+from envdoctor.model.paths import is_within
 
 _IDENTITY = ("CMAKE_CACHEFILE_DIR", "CMAKE_HOME_DIRECTORY")
 _VERSION = r"\d+(?:\.\d+)+"
@@ -71,7 +72,7 @@ def gone_paths(cache: Cache, build: str) -> dict[str, str]:
         for name, (kind, value) in cache.items()
         if kind in ("FILEPATH", "PATH", "STRING") and re.fullmatch(r"/[^;]+", value)
         if not (
-            name.startswith("CMAKE_INSTALL") or value.startswith(build) or os.path.exists(value)
+            name.startswith("CMAKE_INSTALL") or is_within(value, build) or os.path.exists(value)
         )
     }
 

@@ -11,6 +11,7 @@ from envdoctor.buildfiles.scan import MAX_FILES, may_follow, walk
 from envdoctor.facts.build import BuildSetting, Role
 from envdoctor.loader.windows_files import same
 from envdoctor.model.fact import Missing
+from envdoctor.model.paths import is_within
 from envdoctor.plugin import Host, Unknown
 
 _MAX_DEPTH, _MAX_VALUE, _MAX_CONDITION = 50, 1 << 20, 10_000
@@ -173,7 +174,7 @@ class _Project:
     def _term(self, text: str) -> bool | None:
         if exists := re.fullmatch(r"(?i)\s*(!?)exists\('([^']*)'\)\s*", text):
             path = os.path.join(self._folder, self._expanded(exists[2]))
-            inside = UNKNOWN not in path and same(path).startswith(same(self._tree))
+            inside = UNKNOWN not in path and is_within(same(path), same(self._tree))
             return self._host.exists(path) != bool(exists[1]) if inside else None
         if not (match := _COMPARISON.fullmatch(text)):
             return None
