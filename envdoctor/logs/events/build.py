@@ -21,7 +21,7 @@ from envdoctor.logs.events.reader import Reader
 _WIDTH, _MESSAGE = 1000, 3000  # characters that are read of a line, and of a message
 _BODY, _BEFORE, _NEAR = 60, 200, 6  # lines
 _MAX_ERRORS = 500
-_QUOTES = str.maketrans(dict.fromkeys("`‘’“”„«»", "'"))
+_QUOTES = "[`‘’“”„«»]"
 
 _SHELL = (": not found", "' not found", *commands.NOT_FOUND, *commands.NOT_RECOGNIZED)
 _BAZEL = (
@@ -108,7 +108,7 @@ class _Log:
 
     def errors(self) -> Iterator[BuildError]:
         for at in self._marked:
-            if at >= self.next and (error := self._error(at, self.texts[at].translate(_QUOTES))):
+            if at >= self.next and (error := self._error(at, _with_plain_quotes(self.texts[at]))):
                 yield error
         if not any(map("\n".join(self.texts).__contains__, FAILED_BUILD)):
             return  # so there is no complaint, and the search for successes is slow
@@ -120,10 +120,11 @@ class _Log:
     @property
     def _marked(self) -> list[int]:
         """The lines with a phrase. Searching the whole text is far quicker than each line."""
-        whole = "\n".join(self.texts).lower()
+        whole = _with_plain_quotes("\n".join(self.texts)).lower()
         starts = [match.end() for match in compiled("\n").finditer(whole)]
         found = set()
-        for phrase in map(str.lower, (*_PHRASES, "ERROR: ", "Configuring incomplete")):
+        for each in (*_PHRASES, "ERROR: ", "Configuring incomplete"):
+            phrase = _with_plain_quotes(each).lower()
             at = whole.find(phrase)
             while at >= 0:
                 found.add(bisect_right(starts, at))
@@ -384,7 +385,7 @@ class _Log:
         ):
             return None
         for place, said in enumerate((text.partition(mark)[2], *self._after(at)), at):
-            said = compiled(r"^.*panicked at '?").sub("", said).translate(_QUOTES)
+            said = _with_plain_quotes(compiled(r"^.*panicked at '?").sub("", said))
             if compiled(r"(?i)\bwarning\b|CMake Error|error[: ].{0,9}\d|\d: ").search(said):
                 break  # another tool's output
             if compiled(r"(?i)not (?:be )?found|(?:not|n't|to) find").search(said):
@@ -434,9 +435,13 @@ def _pkg_config_problems(
 ) -> tuple[tuple[BuildProblem, ...], tuple[LogLine, ...]]:
     found: dict[str, tuple[BuildProblem, LogLine]] = {}
     for line in lines:
-        if problem := stated(wordings.PKG_CONFIG, line.text[:_WIDTH].translate(_QUOTES)):
+        if problem := stated(wordings.PKG_CONFIG, _with_plain_quotes(line.text[:_WIDTH])):
             found.setdefault(problem.name, (problem, line))
     return tuple(each[0] for each in found.values()), tuple(each[1] for each in found.values())
+
+
+def _with_plain_quotes(text: str) -> str:
+    return compiled(_QUOTES).sub("'", text)
 
 
 def read(lines: Sequence[LogLine]) -> Iterator[BuildError]:
