@@ -1,11 +1,13 @@
 """What all events of a log have in common, and what the log shows of its machine."""
 
+from dataclasses import dataclass
+
 from envdoctor.model.fact import Fact
 from envdoctor.model.finding import row
 from envdoctor.model.record import record
 
 
-@record
+@dataclass(frozen=True)  # quicker to make than a record, and a log has millions
 class LogLine:
     """A line of the log without its prefixes, as a finding quotes it."""
 

@@ -1,6 +1,6 @@
 """Rules out the lines in which a phrase or regex cannot be, from the words that each line has.
 
-A set of lines is an int, whose byte N is 1 for line N. So `&` and `|` combine thousands at once.
+A set of lines is an int, whose bit N is 1 for line N. So `&` and `|` combine thousands at once.
 """
 
 import re
@@ -14,7 +14,7 @@ from envdoctor.logs.words import LETTERS, Words, lower_bytes, parts_of, without_
 
 # Up to 1/_DENSE of the lines, plus _FEW, are handled one by one. More are quicker taken together.
 _DENSE, _FEW = 20, 100
-_MAX_KEPT = 500  # sets of lines
+_ONE = ord("1")
 
 
 class Index:
@@ -30,7 +30,7 @@ class Index:
         self._one_line = data.replace(b"\n", b" ")
         self._starts = [0, *accumulate(len(line) + 1 for line in data.split(b"\n"))]
         self._count = len(self._starts) - 1
-        self._all = int.from_bytes(b"\1" * self._count, "little")
+        self._all = (1 << self._count) - 1
         self._with_part: dict[bytes, int] = {}
         self._near_part: dict[tuple[bytes, int], int] = {}
         self._with_phrase: dict[str, int] = {}
@@ -62,15 +62,22 @@ class Index:
         """The lines that have all that a match needs within `reach` lines."""
         return self._meeting([tuple(e.needs for e in alternatives_of(pattern))], reach, among)
 
+    def finds(self, pattern: str) -> bool:
+        """Whether a regex matches the text without quotes and emphasis, with spaces for breaks."""
+        search, starts = re.compile(pattern.encode()).search, self._starts
+        spans = runs(self.with_match(pattern))
+        return any(search(self._one_line, starts[first], starts[after]) for first, after in spans)
+
     def size_of(self, lines: int) -> int:
         """In bytes."""
         return sum(self._starts[after] - self._starts[first] for first, after in runs(lines))
 
     def of(self, numbers: Iterable[int]) -> int:
-        flags = bytearray(self._count)
+        digits = bytearray(b"0") * self._count
         for number in numbers:
-            flags[number] = 1
-        return int.from_bytes(flags, "little")
+            digits[number] = _ONE
+        digits.reverse()
+        return int(digits, 2)
 
     def widened(self, lines: int, reach: int) -> int:
         if reach >= self._count:
@@ -78,7 +85,7 @@ class Index:
         done = 0
         while done < reach:
             step = min(done + 1, reach - done)
-            lines |= lines << 8 * step | lines >> 8 * step
+            lines |= lines << step | lines >> step
             done += step
         return lines & self._all
 
@@ -106,8 +113,6 @@ class Index:
             numbers = map(self._numbers.__getitem__, self.words.having(part))
             self._with_part[part] = self.of(chain.from_iterable(numbers))
         if (part, reach) not in self._near_part:
-            if len(self._near_part) > _MAX_KEPT:
-                self._near_part.clear()
             self._near_part[part, reach] = self.widened(self._with_part[part], reach)
         return self._near_part[part, reach]
 
@@ -122,13 +127,9 @@ class Index:
                 at = max(at + 1, starts[first + 1] - len(needle))
                 if len(found) > many:
                     return among
-        return self.of(found)
+        return self.of(found) if found else 0
 
 
 def runs(lines: int) -> Iterator[tuple[int, int]]:
     """The first line of each run, and the line after its last."""
-    return map(re.Match.span, re.finditer(b"\1\1*", _flags(lines)))
-
-
-def _flags(lines: int) -> bytes:
-    return lines.to_bytes((lines.bit_length() + 7) // 8, "little")
+    return map(re.Match.span, re.finditer("11*", f"{lines:b}"[::-1]))

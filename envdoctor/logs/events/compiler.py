@@ -236,10 +236,9 @@ _PHRASES = (
         ": error #",
         "fatal error",
         "catastrophic error",
-        " error c",
-        " error d",
         "at (1)",
     ),
+    *(f" error {letter}{digit}" for letter in "cd" for digit in range(10)),  # MSVC's codes
     *("#error", "not declared in this", "has no member", "not a member of", "suitable conversion"),
     *("error: cannot convert", "error: unrecognized command", "unsupported option '-"),
     *("nvcc fatal", "nvcc error", "ptxas fatal", "ptxas error", "; error", "; fatal"),

@@ -191,7 +191,7 @@ class _Scanner:
         if text.startswith(("___", "_ _ _")) and text.endswith("_"):
             self.pytest_from = self.at
             return Token("listing" if text.startswith("_ _") else "end", line, text)
-        place = compiled(_PYTEST_PLACE).match(text) if ":" in text else None
+        place = compiled(_PYTEST_PLACE).match(text) if ".py" in text or ">:" in text else None
         if place and place[3]:
             return Token("frame", line, text, indent, _frame(line, place[1], place[2], place[3]))
         if place and not place[4] and self._text(self.at).lstrip().startswith("_ _ _"):

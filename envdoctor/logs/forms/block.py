@@ -31,7 +31,9 @@ class Block(NamedTuple):
         numbers: list[int] = []
         for number, text in lines:
             texts.append(text)
-            numbers += [number] * (text.count("\n") + 1)
+            numbers.append(number)
+            if "\n" in text:
+                numbers += [number] * text.count("\n")
         return cls("\n".join(texts), numbers)
 
     def lines(self) -> Iterator[tuple[int, str]]:
