@@ -14,12 +14,12 @@ from envdoctor.engine.pages import load_pages
 from envdoctor.facts.install import InstallAdvice
 from envdoctor.logs.clean import CleanLog
 from envdoctor.logs.events import system
-from envdoctor.logs.events.judge import EventJudge
+from envdoctor.logs.events.judge import EventJudge, Events
 from envdoctor.logs.findings import Lead, leads_from_hits, merged, ranked, with_events
 from envdoctor.logs.forms.block import Source
 from envdoctor.logs.forms.wrapped import words_of
 from envdoctor.logs.here import checked_on_machine
-from envdoctor.logs.match import Hit, Matcher
+from envdoctor.logs.match import Hit, Hits, Matcher
 from envdoctor.logs.ranks.blame import blamed, unknown_cause
 from envdoctor.logs.ranks.failures import failures_in
 from envdoctor.logs.ranks.first import first_of
@@ -27,6 +27,7 @@ from envdoctor.logs.reports import own_findings, paste
 from envdoctor.logs.reports.own_inventory import inventory
 from envdoctor.logs.reports.report_lines import FAILURE
 from envdoctor.logs.reports.sheet import MAX_MACHINES
+from envdoctor.logs.search import Log
 from envdoctor.logs.signatures import Signatures, load_signatures, regex
 from envdoctor.logs.text import CHUNK
 from envdoctor.logs.unexplained import failure_in, trouble_in, unknown_line_in
@@ -70,7 +71,7 @@ def explain_chunks(
 
 @public
 def explain_logs(
-    sources: Sequence[Source], here: bool = False, python: str | None = None
+    sources: Sequence[Source], here: bool = False, python: str | None = None, may_fork: bool = False
 ) -> Diagnosis:
     """Several logs are judged together, as the parts of one job."""
     rest = iter(sources[0].chunks)
@@ -87,15 +88,15 @@ def explain_logs(
                 store.from_document(document, examination.registry(), "The input")
             )
     with closing(CleanLog(sources, _vocabulary)) as log:
-        return log.with_places(_explain_log(log, here, python), UNEXPLAINED)
+        return log.with_places(_explain_log(log, here, python, may_fork), UNEXPLAINED)
 
 
-def _explain_log(log: CleanLog, here: bool, python: str | None) -> Diagnosis:
+def _explain_log(log: CleanLog, here: bool, python: str | None, may_fork: bool) -> Diagnosis:
     known = signatures()
     pages, broken_pages = _pages()
     broken = [*examination.registry().broken, *known.broken, *broken_pages]
     far = (each for entry in known.entries for each in (entry.anywhere, entry.unless_anywhere))
-    whole = WholeLog(log, _is_not_ours, (*filter(None, far), FAILURE, *system.PATTERNS))
+    whole = WholeLog(log, _is_not_ours, (*filter(None, far), FAILURE, *system.PATTERNS), may_fork)
     events = EventJudge(whole, examination.registry())
     hits, pasted = _read(whole, known, events)
     hits, from_events = with_events(hits, events.findings(), known)
@@ -161,13 +162,20 @@ def _read(whole: WholeLog, known: Signatures, events: EventJudge) -> tuple[list[
     """The known messages, and the verdict on the reports."""
     matcher, reports = Matcher(whole, known.entries), paste.Paste()
     listed: dict[Finding, None] = {}
-    for log in whole:
-        matcher.read(log)
-        events.read(log)
-        if log is whole.only or paste.may_hold_a_report(log):
-            reports.read(log.bare, log.own_lines, bool if log is whole.only else log.words.may_hold)
-        if log.words.may_hold_some(own_findings.SIGNS):
-            listed.update(dict.fromkeys(own_findings.listed_findings(log.bare)))
+
+    def read(log: Log) -> tuple[Hits, Events, paste.Reports, list[Finding]]:
+        has_ours = log.words.may_hold_some(own_findings.SIGNS)
+        ours = list(own_findings.listed_findings(log.bare)) if has_ours else []
+        return matcher.read(log), events.read(log), paste.reports_of(log), ours
+
+    def add(read: tuple[Hits, Events, paste.Reports, list[Finding]]) -> None:
+        hits, found, pasted, ours = read
+        matcher.add(hits)
+        events.add(found)
+        reports.add(pasted)
+        listed.update(dict.fromkeys(ours))
+
+    whole.read(read, add)
     return matcher.hits(), _judged(reports, list(listed))
 
 

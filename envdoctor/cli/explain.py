@@ -11,6 +11,7 @@ from envdoctor.api import examination
 from envdoctor.api.explain import EMPTY, UNEXPLAINED, explain_logs
 from envdoctor.cli import common
 from envdoctor.engine.pages import load_pages
+from envdoctor.host.fork import fork_would_help
 from envdoctor.logs.files import opened
 from envdoctor.model.diagnosis import Diagnosis
 from envdoctor.model.errors import InputError, suggestion
@@ -63,7 +64,7 @@ def explain(
         common.echo(render_page(page, form))
         return 0
     with opened(what or ["-"]) as logs:
-        diagnosis = explain_logs(logs.sources, here, python)
+        diagnosis = explain_logs(logs.sources, here, python, fork_would_help())
     if (not_read := safe(logs.not_read())) and form == "json":
         diagnosis = replace(diagnosis, not_checked=(*diagnosis.not_checked, not_read))
     elif not_read:

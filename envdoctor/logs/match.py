@@ -37,6 +37,13 @@ class _Match(NamedTuple):
     far: tuple[Quote, ...] = ()
 
 
+class Hits(NamedTuple):
+    """What one passage adds."""
+
+    first: dict[Signature, dict[str, Hit]]  # by the shape of the line
+    latest: dict[tuple[Signature, str | None], Hit | None]
+
+
 class Matcher:
     """Takes a log's passages in order, and keeps the first few hits of each signature."""
 
@@ -48,17 +55,25 @@ class Matcher:
         self._tables: dict[str, list[Signature]] = {}
         for row in signatures:
             self._tables.setdefault(row.table, []).append(row)
-        self._kept: dict[Signature, dict[str, Hit]] = {}  # by the shape of the line
+        self._kept = Hits({}, {})
         self._proved: set[str] = set()  # ids
-        self._latest: dict[tuple[Signature, str | None], Hit | None] = {}
 
     def hits(self) -> list[Hit]:
         """In the log's order."""
-        kept = (hit for group in self._kept.values() for hit in group.values())
-        hits = (*kept, *filter(None, self._latest.values()))
+        kept = (hit for group in self._kept.first.values() for hit in group.values())
+        hits = (*kept, *filter(None, self._kept.latest.values()))
         return sorted(hits, key=lambda hit: hit.quotes[0][:2])
 
-    def read(self, log: Log) -> None:
+    def add(self, hits: Hits) -> None:
+        # A fork knows less, and that must not change the answer.
+        new = [each for each in hits.first if not self._is_known(each)]
+        for signature in new:
+            self._kept.first.setdefault(signature, hits.first[signature])
+        self._kept.latest.update(hits.latest)
+        self._proved.update(e.id for e in new if e.strength == "proves" and not e.incidental)
+
+    def read(self, log: Log) -> Hits:
+        hits = Hits({}, {})
         possible = list(_possible(log, filter(self._can_match, self._faults)))
         wanted = [
             (signature, says, among)
@@ -66,14 +81,15 @@ class Matcher:
             if not self._is_known(signature) and (among := _lines_for(log, signature, says))
         ]
         if not wanted:
-            return
+            return hits
         harmless = list(_possible(log, self._harmless))
         skipped = _harmless_lines(log, harmless, reduce(or_, (among for *_, among in wanted)))
         lines: dict[int, list[_Match]] = {}
         tested: dict[Signature, set[Span]] = {}
         for signature, says, among in wanted:
             if signature.latest:
-                self._read_latest(log, signature, _spans(_places(log, says, among)), harmless)
+                spans = _spans(_places(log, says, among))
+                hits.latest.update(self._latest(log, signature, spans, harmless))
             elif self._can_match(signature):
                 spans = self._worth_testing(log, signature, _places(log, says, among & ~skipped))
                 tested[signature] = set(spans)
@@ -91,15 +107,10 @@ class Matcher:
                     lines[log.index(match.span[0])].append(match)
         for index in sorted(fresh):
             for match in _strongest(lines[index]):
-                self._keep(log, match)
-
-    def _keep(self, log: Log, match: _Match) -> None:
-        signature = match.signature
-        group = self._kept.setdefault(signature, {})
-        if len(group) < MAX_QUOTES and (shape := log.shape(match.span[0])) not in group:
-            group[shape] = _hit(log, match)
-        if signature.strength == "proves" and not signature.incidental:
-            self._proved.add(signature.id)
+                group = hits.first.setdefault(match.signature, {})
+                if len(group) < MAX_QUOTES and (shape := log.shape(match.span[0])) not in group:
+                    group[shape] = _hit(log, match)
+        return hits
 
     def _can_match(self, signature: Signature) -> bool:
         """False once a search of the whole log has shown that it cannot."""
@@ -110,7 +121,8 @@ class Matcher:
         """Whether a later hit of it would leave the causes as they are."""
         if signature.lookup or signature.latest:
             return False
-        return signature in self._kept or (signature.id in self._proved and not signature.explains)
+        proved = signature.id in self._proved and not signature.explains
+        return proved or signature in self._kept.first
 
     def _worth_testing(self, log: Log, signature: Signature, places: Iterator[Span]) -> list[Span]:
         """The spans that lie near a match of the pattern which may add a cause.
@@ -161,13 +173,13 @@ class Matcher:
         own = filter(None, (self._match(log, signature, span, {}) for span in spans))
         return filter(None, (self._confirmed(log, each, harmless) for each in own))
 
-    def _read_latest(
+    def _latest(
         self, log: Log, signature: Signature, spans: Iterable[Span], harmless: Sequence[_Phrased]
-    ) -> None:
+    ) -> Iterator[tuple[tuple[Signature, str | None], Hit | None]]:
         own = filter(None, (self._match(log, signature, span, {}) for span in spans))
         for value, last in {each.values.get(signature.latest): each for each in own}.items():
             match = self._confirmed(log, last, harmless)
-            self._latest[signature, value] = _hit(log, match) if match else None
+            yield (signature, value), _hit(log, match) if match else None
 
     def _confirmed(self, log: Log, match: _Match, harmless: Sequence[_Phrased]) -> _Match | None:
         """None if a harmless message shares its line, or its table has no row for it."""

@@ -4,7 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, reduce
-from itertools import accumulate, compress, count, repeat
+from itertools import accumulate, chain, compress, count, repeat
 from operator import mul, or_
 from typing import NamedTuple
 
@@ -52,9 +52,12 @@ class Log:
     @cached_property
     def words(self) -> Words:
         """A cheap test of whether the passage may hold a phrase, or match a regex."""
-        # A varied passage mostly needs the index anyway, which lists the same words.
-        varied = not is_repetitive(self._without_codes) and self.keeps_all
-        return self.by_word.words if varied else Words.of(self._without_codes)
+        return self.by_word.words if self._is_varied else Words.of(self._without_codes)
+
+    @cached_property
+    def _is_varied(self) -> bool:
+        """Such a passage mostly needs the index anyway, and that lists all its words."""
+        return not is_repetitive(self._without_codes) and self.keeps_all
 
     @cached_property
     def by_word(self) -> Index:
@@ -132,7 +135,24 @@ class Log:
     def with_phrases(self, phrases: Iterable[str]) -> int:
         """The lines of `text` that have one, in any letter case, spaced or wrapped in any way."""
         possible = filter(self._has_stars, self.words.may_hold_some(phrases))
-        return reduce(or_, (self.by_word.with_phrase(_plain([each])) for each in possible), 0)
+        return reduce(or_, (self._with_phrase(_plain([each])) for each in possible), 0)
+
+    def _with_phrase(self, phrase: str) -> int:
+        lines = self.by_word.with_phrase(phrase)
+        if not lines or "'" not in phrase:
+            return lines
+        # The index is blind to quotes, and other languages have their own.
+        texts = ((range(*run), "".join(self.texts[slice(*run)])) for run in runs(lines))
+        quoted = (run for run, text in texts if "'" in text or not text.isascii())
+        return self.by_word.of(chain.from_iterable(quoted))
+
+    def has_row(self, pattern: str) -> bool:
+        """Whether it may match the text in lower case, without quotes and emphasis."""
+        if not self.words.may_match(pattern):
+            return False
+        if self._is_varied:
+            return self.by_word.finds(pattern)
+        return bool(re.search(pattern, self.words.text))
 
     def _has_stars(self, phrase: str) -> bool:
         """`words` is blind to stars, which are all that some phrases have."""
@@ -200,11 +220,12 @@ class Log:
     def search(self, pattern: str, span: Span) -> Iterator[re.Match[str]]:
         return regex(pattern).finditer(self.text, *span)
 
-    def own_matches(self, pattern: str) -> Iterator[re.Match[str]]:
+    def own_matches(self, pattern: str, lines: int = 0) -> Iterator[re.Match[str]]:
+        """`lines` saves asking the index again."""
         if not self.words.may_match(pattern):
             return
         ahead = max(each.breaks for each in alternatives_of(pattern))
-        for first, after in runs(self.by_word.with_match(pattern)):
+        for first, after in runs(lines or self.by_word.with_match(pattern)):
             starts, own = self._starts, self.own
             end = starts[min(after + ahead, len(starts) - 1)] - 1
             for match in self.search(pattern, (max(starts[first], own.start), end)):

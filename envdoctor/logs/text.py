@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import count
 from typing import IO, NamedTuple
 
 from envdoctor.model.errors import InputError
@@ -57,6 +58,7 @@ class Line(NamedTuple):
 class Passage(NamedTuple):
     """A part of a log, with the text around it. Each part is `own` in one passage."""
 
+    order: int  # 0 for the first
     number: int  # of the line that `before` starts in
     before: str
     own: str
@@ -106,6 +108,7 @@ def decoded(stream: IO[bytes], name: str) -> Decoded:
 
 def passages(chunks: Iterable[str]) -> Iterator[Passage]:
     """The whole text, in order. A short text is one passage."""
+    orders = count()
     number, before, rest, lines = 1, "", "", 0
     for piece in (e[at : at + MARGIN] for e in chunks for at in range(0, len(e), MARGIN)):
         rest += piece
@@ -115,11 +118,11 @@ def passages(chunks: Iterable[str]) -> Iterator[Passage]:
         while len(rest) > size + MARGIN or (lines > _MAX_LINES and len(rest) > 3 * MARGIN):
             end = _line_start(rest, min(size, len(rest) - MARGIN))
             own, rest, lines = rest[:end], rest[end:], 0
-            yield Passage(number, before, own, rest[: _line_start(rest, MARGIN)])
+            yield Passage(next(orders), number, before, own, rest[: _line_start(rest, MARGIN)])
             kept = _line_start(own, end - MARGIN) if end > MARGIN else 0
             number += before.count("\n") + own.count("\n", 0, kept)
             before = own[kept:]
-    yield Passage(number, before, rest, "")
+    yield Passage(next(orders), number, before, rest, "")
 
 
 def _line_start(text: str, at: int) -> int:

@@ -1,10 +1,11 @@
 """Searches a log of any size, one passage at a time, so that its size changes no answer."""
 
+import os
 import re
-from collections import deque
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, TypeVar
 
+from envdoctor.host.fork import on_one_core, on_two_cores
 from envdoctor.logs.search import LineFilter, Log, Quote, Values, keep_all, values_of
 from envdoctor.logs.text import Passage, passages, without_codes
 from envdoctor.logs.words import Letters, lower_bytes
@@ -12,20 +13,35 @@ from envdoctor.logs.words import Letters, lower_bytes
 _FEW_SEARCHES = 3
 _QUICK_SEARCH = 200_000  # bytes
 
+T = TypeVar("T")
+
 
 class Found(NamedTuple):
     values: Values
     quote: Quote | None  # None for a match of no text
 
 
+class _Survey(NamedTuple):
+    """What one passage shows of the patterns that no earlier one may match."""
+
+    order: int
+    ruled_out: set[str]
+    found: dict[str, Found]  # where no later match is wanted
+
+
 class WholeLog:
     """All the passages of a text, which is read again for each search."""
 
     def __init__(
-        self, chunks: Iterable[str], keep: LineFilter = keep_all, patterns: Iterable[str] = ()
+        self,
+        chunks: Iterable[str],
+        keep: LineFilter = keep_all,
+        patterns: Iterable[str] = (),
+        may_fork: bool = False,
     ) -> None:
         """`patterns` are those that may be searched for, which one reading answers together."""
         self._chunks, self._keep, self._patterns = chunks, keep, set(patterns)
+        self.in_turn, self._process = on_two_cores if may_fork else on_one_core, os.getpid()
         self._ruled_out: list[set[str]] = []  # for each passage that has been read
         self._all_read, self._searches = False, 0
         self._found: dict[str, list[Found]] = {}
@@ -33,29 +49,48 @@ class WholeLog:
         self.only = None if first.after else Log(first, keep)
 
     def __iter__(self) -> Iterator[Log]:
+        return iter([self.only]) if self.only else (Log(e, self._keep) for e in self._passages())
+
+    def _passages(self) -> Iterator[Passage]:
+        if os.getpid() != self._process:
+            raise RuntimeError("a fork has no open files")  # so its parent does this work
+        return passages(self._chunks)
+
+    def read(self, work: Callable[[Log], T], use: Callable[[T], None]) -> None:
+        """Use the result for each passage, in order. `work` may run in a fork."""
         if self.only:
-            yield self.only
+            use(work(self.only))
             return
-        for index, passage in enumerate(passages(self._chunks)):
+
+        def work_and_survey(passage: Passage) -> tuple[T, _Survey]:
             log = Log(passage, self._keep)
-            yield log
-            if index == len(self._ruled_out):
-                unmet = self._ruled_out[-1] if index else self._patterns
-                self._ruled_out.append({each for each in unmet if not self._meets(log, each)})
+            return work(log), self._survey(log)
+
+        def use_both(both: tuple[T, _Survey]) -> None:
+            result, (order, ruled_out, found) = both
+            if order == len(self._ruled_out):  # `work` may have started another reading
+                self._found |= {each: [found[each]] for each in self._unmet.intersection(found)}
+                self._ruled_out.append(self._unmet & ruled_out)
+            use(result)
+
+        self.in_turn(work_and_survey, use_both, self._passages())
         self._all_read = True
 
-    def _meets(self, log: Log, pattern: str) -> bool:
-        """False only if the passage has no match. One that is costly to tell is left for later."""
-        if not log.words.may_match(pattern):
-            return False
-        if not (lines := log.by_word.with_match(pattern)):
-            return False
-        if log.by_word.size_of(lines) > _QUICK_SEARCH:
-            return True
-        match = next(log.own_matches(pattern), None)
-        if match and not match.groupdict():  # so no later match is wanted
-            self._found[pattern] = [_found(log, match)]
-        return bool(match)
+    @property
+    def _unmet(self) -> set[str]:
+        return self._ruled_out[-1] if self._ruled_out else self._patterns
+
+    def _survey(self, log: Log) -> _Survey:
+        survey = _Survey(log.passage.order, set(), {})
+        for pattern in self._unmet if log.passage.order >= len(self._ruled_out) else ():
+            lines = log.words.may_match(pattern) and log.by_word.with_match(pattern)
+            if lines and log.by_word.size_of(lines) > _QUICK_SEARCH:
+                continue  # left until it is asked for
+            if not lines or not (match := next(log.own_matches(pattern, lines), None)):
+                survey.ruled_out.add(pattern)
+            elif not match.groupdict():
+                survey.found[pattern] = _found(log, match)
+        return survey
 
     def that_may_match(self, pattern: str) -> Iterator[Log]:
         """The passages in which the pattern has not been ruled out."""
@@ -64,11 +99,11 @@ class WholeLog:
             return
         self._searches += 1
         if self._searches > _FEW_SEARCHES and not self._all_read:
-            deque(self, maxlen=0)  # one reading answers for all the patterns
+            self.read(lambda _: None, lambda _: None)  # one reading answers for all the patterns
         known = [pattern not in each for each in self._ruled_out if pattern in self._patterns]
         if known and self._all_read and not any(known):
             return
-        for index, passage in enumerate(passages(self._chunks)):
+        for index, passage in enumerate(self._passages()):
             if known[index] if index < len(known) else _may_match(passage, pattern):
                 yield Log(passage, self._keep)
 

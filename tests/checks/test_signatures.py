@@ -25,7 +25,7 @@ def each_of(entries):
 def hits_in(text, entries=KNOWN.entries):
     whole = WholeLog([text])
     matcher = Matcher(whole, entries)
-    matcher.read(whole.only)
+    matcher.add(matcher.read(whole.only))
     return matcher.hits()
 
 

@@ -271,3 +271,24 @@ def test_what_came_of_an_error_counts_however_much_later_it_is_told(error, small
     assert causes(log(ENDINGS[0], 500)) == [] != causes(log(ENDINGS[1], 500))
     for ending in ENDINGS:
         assert causes(log(ending, 500)) == causes(log(ending, 40)), ending
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        "No package 'zlib' found",
+        "No package \u2018zlib\u2019 found",
+        "Command 'cmake' not found, but can be installed with:",
+        "fast.c(3): fatal error C1083: Cannot open include file: 'zlib.h': No such file",
+        "fast.c(9) : error C2065: 'M_PI': undeclared identifier",
+    ],
+)
+def test_an_event_is_found_among_lines_that_have_its_words_alone(failure, small_passages):
+    noise = "cache: no package is new, error code 0, a stamp was not found\n" * 500
+    long, short = (envdoctor.explain(f"{e}{failure}\n") for e in (noise, ""))
+
+    def answer(diagnosis):
+        reasons = [re.sub(r"line \d+", "", each.reason) for each in diagnosis.skipped]
+        return [each.summary for each in diagnosis.findings], reasons
+
+    assert answer(long) == answer(short) != answer(envdoctor.explain(noise))

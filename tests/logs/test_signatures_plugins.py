@@ -40,7 +40,7 @@ def with_plugin(tmp_path, monkeypatch):
 def ids_in(text, known):
     whole = WholeLog([text])
     matcher = Matcher(whole, known.entries)
-    matcher.read(whole.only)
+    matcher.add(matcher.read(whole.only))
     return [hit.signature.id for hit in matcher.hits()]
 
 

@@ -16,17 +16,18 @@ _Lines = dict[str, list[tuple[int, str]]]  # by the pattern that they match
 class Outcomes:
     def __init__(self, whole: WholeLog, patterns: Iterable[str]) -> None:
         self._whole, self._patterns = whole, set(patterns)
-        self._following: dict[int, _Lines] = {}  # by the index of the passage
+        self._all: list[_Lines] = []  # for each passage; empty up to the first with an error
 
-    def from_on(self, log: Log, index: int, patterns: Iterable[str]) -> dict[int, str]:
-        """By their numbers: those of this passage, which has that index, and of all later ones."""
-        if log.passage.after and not self._following:
-            later = islice(enumerate(self._whole), index + 1, None)
-            self._following = {at: _of(each, self._patterns) for at, each in later}
-        passages = [
-            _of(log, patterns),
-            *(lines for at, lines in self._following.items() if at > index),
-        ]
+    def from_on(self, log: Log, patterns: Iterable[str]) -> dict[int, str]:
+        """By their numbers: those of this passage, and of all later ones."""
+        order = log.passage.order
+
+        def if_later(each: Log) -> _Lines:
+            return _of(each, self._patterns) if each.passage.order > order else {}
+
+        if log.passage.after and not self._all:
+            self._whole.read(if_later, self._all.append)
+        passages = [_of(log, patterns), *self._all[order + 1 :]]
         found: dict[int, str] = {}
         for pattern in patterns:
             groups = [lines[pattern] for lines in passages if lines[pattern]]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from envdoctor import catalogue
 from envdoctor.facts.compilers import Compilers
@@ -46,6 +47,36 @@ _MAX_LINE = 4000
 _WINDOWS_PATH = r"\b[A-Za-z]:\\\w"
 
 
+class Reports(NamedTuple):
+    """What one part of a text adds."""
+
+    sheets: Sequence[Sheet] = ()
+    windows: bool = False  # it has a path of Windows
+
+
+def reports_in(
+    lines: Sequence[str], own: range | None = None, may_hold: Callable[[str], bool] = bool
+) -> Reports:
+    """Blocks that start outside the `own` lines belong to another part.
+
+    `may_hold` saves the search for an anchor that the lines are known to lack.
+    """
+    own = own or range(len(lines))
+    parts = plain(lines)
+    start, end = (sum(map(len, parts[:index])) + index for index in (own.start, own.stop))
+    text = "\n".join(parts)
+    lower = text.lower()
+    sheets = [
+        sheet
+        for reader in _READERS
+        if hasattr(reader, "ROWS") or any(e in lower for e in filter(may_hold, reader.ANCHORS))
+        for sheet in reader.read(text)
+        if start <= sheet.at < end
+    ]
+    windows = ":\\" in text and bool(re.search(_WINDOWS_PATH, text))
+    return Reports(sorted(sheets, key=lambda each: each.at), windows)
+
+
 class Paste:
     """The machines that a text describes. A long text is read in parts."""
 
@@ -53,28 +84,10 @@ class Paste:
         self.machines = Machines()
         self._windows = False
 
-    def read(
-        self, lines: Sequence[str], own: range | None = None, may_hold: Callable[[str], bool] = bool
-    ) -> None:
-        """Blocks that start outside the `own` lines belong to another part.
-
-        `may_hold` saves the search for an anchor that the lines are known to lack.
-        """
-        own = own or range(len(lines))
-        parts = plain(lines)
-        start, end = (sum(map(len, parts[:index])) + index for index in (own.start, own.stop))
-        text = "\n".join(parts)
-        lower = text.lower()
-        sheets = [
-            sheet
-            for reader in _READERS
-            if hasattr(reader, "ROWS") or any(e in lower for e in filter(may_hold, reader.ANCHORS))
-            for sheet in reader.read(text)
-            if start <= sheet.at < end
-        ]
-        for sheet in sorted(sheets, key=lambda each: each.at):
+    def add(self, reports: Reports) -> None:
+        for sheet in reports.sheets:
             self.machines.add(sheet)
-        self._windows |= ":\\" in text and bool(re.search(_WINDOWS_PATH, text))
+        self._windows |= reports.windows
 
     def snapshots(self) -> list[Snapshot]:
         """One for each machine, or state of a machine, in the order of the text."""
@@ -84,21 +97,28 @@ class Paste:
         return [each for each in map(_snapshot, (*earlier, last)) if each.facts]
 
 
-def may_hold_a_report(log: Log) -> bool:
+def reports_of(log: Log) -> Reports:
+    if not (log.passage.before or log.passage.after):
+        return reports_in(log.bare, log.own_lines)
+    if _may_hold_a_report(log):
+        return reports_in(log.bare, log.own_lines, log.words.may_hold)
+    return Reports()
+
+
+def _may_hold_a_report(log: Log) -> bool:
     """A report has one of its reader's ANCHORS, in lower case, or a line that fits its ROWS."""
-    words = log.words
-    anchors = words.may_hold_some(each for reader in _READERS for each in reader.ANCHORS)
+    anchors = log.words.may_hold_some(each for reader in _READERS for each in reader.ANCHORS)
     # The index lacks the lines of our own reports.
     if anchors and (not log.keeps_all or log.with_phrases(anchors)):
         return True
     rows = (each for reader in _READERS for each in getattr(reader, "ROWS", ()))
-    return any(re.search(each, words.text) for each in filter(words.may_match, rows))
+    return any(map(log.has_row, rows))
 
 
 def snapshot_of(lines: Sequence[str]) -> Snapshot | None:
     """The facts of the last machine that the lines describe; None if they hold no report."""
     paste = Paste()
-    paste.read(lines)
+    paste.add(reports_in(lines))
     return next(reversed(paste.snapshots()), None)
 
 
