@@ -1,4 +1,4 @@
-"""CPU time and peak memory of `envdoctor explain` on large logs of several shapes.
+"""Time and peak memory of `envdoctor explain` on large logs of several shapes.
 
 python benchmarks/explain.py [MEGABYTES]
 """
@@ -12,7 +12,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 CHECKOUT = Path(__file__).parents[1]
 FAILURE = "\nRuntimeError: CUDA error: an illegal memory access was encountered\n"
@@ -138,17 +141,33 @@ def yardstick() -> float:
     return time.process_time() - start
 
 
+def memory_of(process: psutil.Process) -> int:
+    """With its forks. Pages that they share count once."""
+    total = 0
+    for each in (process, *process.children()):
+        with suppress(psutil.Error):
+            total += each.memory_full_info().pss
+    return total
+
+
 def measure(path: Path) -> str:
     before = yardstick()
     command = [sys.executable, "-m", "envdoctor", "explain", str(path), "--format", "json"]
-    with subprocess.Popen(command, cwd=CHECKOUT, stdout=subprocess.PIPE) as child:
-        assert child.stdout
-        ids = [each["id"] for each in json.load(child.stdout)["findings"]]
-        usage = os.wait4(child.pid, 0)[2]
+    with tempfile.TemporaryFile() as output:
+        start, together = time.perf_counter(), 0
+        child = psutil.Popen(command, cwd=CHECKOUT, stdout=output)
+        while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
+            together = max(together, memory_of(child))
+            time.sleep(0.2)
+        seconds, usage = time.perf_counter() - start, ended[2]
+        output.seek(0)
+        ids = [each["id"] for each in json.load(output)["findings"]]
     found = "found" if "gpu.kernel-fault" in ids else "MISSED"
-    seconds, peak = usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
     times = seconds / ((before + yardstick()) / 2) * 1e8 / path.stat().st_size
-    return f"{seconds:5.1f} s  {times:5.1f} times  {peak:4.0f} MiB  {found}"
+    return (
+        f"{seconds:5.1f} s  {usage.ru_utime + usage.ru_stime:5.1f} s of CPU  {times:5.1f} times"
+        f"  {usage.ru_maxrss >> 10:3} MiB in one  {together >> 20:3} MiB together  {found}"
+    )
 
 
 def main() -> None:

@@ -41,7 +41,7 @@ class WholeLog:
     ) -> None:
         """`patterns` are those that may be searched for, which one reading answers together."""
         self._chunks, self._keep, self._patterns = chunks, keep, set(patterns)
-        self.in_turn, self._process = on_two_cores if may_fork else on_one_core, os.getpid()
+        self._may_fork, self._process = may_fork, os.getpid()
         self._ruled_out: list[set[str]] = []  # for each passage that has been read
         self._all_read, self._searches = False, 0
         self._found: dict[str, list[Found]] = {}
@@ -73,7 +73,8 @@ class WholeLog:
                 self._ruled_out.append(self._unmet & ruled_out)
             use(result)
 
-        self.in_turn(work_and_survey, use_both, self._passages())
+        in_turn = on_two_cores if self._may_fork else on_one_core
+        in_turn(work_and_survey, use_both, self._passages())
         self._all_read = True
 
     @property

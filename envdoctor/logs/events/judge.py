@@ -19,7 +19,7 @@ from envdoctor.logs.events.reader import Reader
 from envdoctor.logs.events.system import system_of
 from envdoctor.logs.search import Log
 from envdoctor.logs.whole import WholeLog
-from envdoctor.model.diagnosis import Diagnosis, Skipped
+from envdoctor.model.diagnosis import Skipped
 from envdoctor.model.finding import Finding
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.target import Target
@@ -43,11 +43,9 @@ def readers() -> list[Reader]:
 
 
 def _shapes(lines: list[str]) -> Iterator[int]:
-    seen: set[str] = set()
     for at in range(0, len(lines), _SHAPES):
         part = dict.fromkeys(_ADDRESSES.sub("", "\n".join(lines[at : at + _SHAPES])).split("\n"))
-        yield from (hash(_COUNTERS.sub("", line)) for line in part if line not in seen)
-        seen.update(part)
+        yield from (hash(_COUNTERS.sub("", line)) for line in part)
 
 
 class Events(NamedTuple):
@@ -100,23 +98,14 @@ class EventJudge:
         return Events(packed, _first_failure(found), self._new_shapes(log), tuple(self.crashed))
 
     def _judge_waiting(self) -> None:
-        if not self._waiting:
-            return
-        system = system_of(self._whole)
-        target = Target(pasted=True, log=True, platform=system.platform or "linux")
-
-        def judge(packed: bytes) -> Diagnosis:
-            snapshot = Snapshot.of(target, system, *pickle.loads(zlib.decompress(packed)))
-            verdicts = run_checks(self._registry, snapshot, self._checks)
-            return Diagnosis(tuple(verdicts.findings), tuple(verdicts.skipped))
-
-        waiting, self._waiting = self._waiting, []
-        self._whole.in_turn(judge, self._keep_all, waiting)
-
-    def _keep_all(self, verdicts: Diagnosis) -> None:
-        self.crashed |= dict.fromkeys(each for each in verdicts.skipped if each.crashed)
-        for finding in verdicts.findings:
-            self._keep(finding)
+        while self._waiting:
+            system = system_of(self._whole)
+            target = Target(pasted=True, log=True, platform=system.platform or "linux")
+            facts = pickle.loads(zlib.decompress(self._waiting.pop(0)))
+            verdicts = run_checks(self._registry, Snapshot.of(target, system, *facts), self._checks)
+            self.crashed |= dict.fromkeys(each for each in verdicts.skipped if each.crashed)
+            for finding in verdicts.findings:
+                self._keep(finding)
 
     def _keep(self, finding: Finding) -> None:
         group = self._findings.setdefault(finding.id, {})
