@@ -7,7 +7,6 @@ import json
 import os
 import random
 import string
-import subprocess
 import sys
 import tempfile
 import time
