@@ -1,6 +1,5 @@
 """A file's text, with errors that name its lines."""
 
-import codecs
 import os
 import re
 from typing import Any, TypeVar
@@ -15,17 +14,12 @@ MAX_SIZE = 32 << 20
 Table = dict[str, Any]
 _T = TypeVar("_T")
 _TYPES = {str: "text", list: "a list", dict: "a table", bool: "true or false"}
-# YAML would refuse the control characters below 0xA0.
-_LATIN_1 = {0xDC00 + byte: byte if byte >= 0xA0 else 0xFFFD for byte in range(0x80, 0x100)}
 # Most of a lock file is its lists of wheels, which are not needed and are slow to parse.
 _WHEEL = r'\n +\{ ?(?:url|file) = "[^"\n]*", hash = "[^\n{}]*\},(?=\n)'
 
 
 def decoded(raw: bytes) -> str:
-    """A letter or a no-break space that is not UTF-8 is taken for Latin-1."""
     text: str = webencodings.decode(raw, "utf-8")[0]
-    if "\ufffd" in text and not raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = raw.decode("utf-8-sig", "surrogateescape").translate(_LATIN_1)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -48,8 +42,11 @@ class Document:
     def error(self, line: int, problem: str) -> InputError:
         message = f"{self.path}, line {line}: {problem.rstrip('.')}."
         # Text that was copied from a web page; YAML notices it only on the next line.
-        if any("\xa0" in each for each in self.text.split("\n")[max(line - 2, 0) : line]):
+        near = "".join(self.text.split("\n")[max(line - 2, 0) : line])
+        if "\xa0" in near:
             message += " There is a no-break space there: type a plain one."
+        elif "\ufffd" in near:
+            message += " There is a byte there that is not UTF-8: save the file as UTF-8."
         return InputError(message)
 
     def error_at(self, words: tuple[str, ...], problem: str) -> InputError:

@@ -38,7 +38,8 @@ _MISTYPED = r"[A-Za-z][\w.-]* ?(=|=[<>~!]|~) ?\d[\w.*]*$"  # it is to get its li
 
 def kind_of(name: str, text: str) -> str:
     """Empty if it is no lock file. Its name counts only where its content does not tell."""
-    head = text[: 1 << 16].replace("\xa0", " ")  # the reader then names the line that has it
+    # A no-break space, or a byte that is not UTF-8. The reader then names the line that has it.
+    head = re.sub("[\xa0\ufffd]", " ", text[: 1 << 16])
     for kind, (pattern, _) in _UNSUPPORTED.items():
         if re.search(f"(?m){pattern}", head):
             return kind

@@ -207,8 +207,6 @@ def test_latin_1_outside_a_comment_does_not_hide_what_a_file_is(tmp_path, text, 
     assert bool(as_lock(Host(tmp_path), "/deps.txt")) == is_lock
 
 
-def test_latin_1_is_read_as_its_letters(read, tmp_path):
-    write(tmp_path / "d\xe9v.txt", "two==1\n")
-    assert differing(read("deps.txt", b"-r d\xe9v.txt\n")) == ["two"]
-    with pytest.raises(InputError, match="line 2: .*no-break space"):
+def test_a_byte_that_is_not_utf_8_is_named_with_its_line(read):
+    with pytest.raises(InputError, match="line 2: .*UTF-8"):
         read("deps.txt", b"one\ntwo\xa0==1\n")
