@@ -106,6 +106,9 @@ def _fix(each: Unresolved, provider: Load | None, installer: Installer) -> tuple
             prefix = conda_prefix_of(provider.path or "")
             return "Update conda's libstdc++:", *installer.conda(wanted, prefix=prefix, forge=True)
         return (f"Install the libstdc++ of gcc {gcc.gcc} or later, or rebuild {asker} here.",)
+    if provider and (owner := provider.owner or "").startswith("pip "):
+        wheel = owner.split()[1]
+        return (f"Install the release of {wheel} that {asker} was built with, or rebuild {asker}.",)
     if provider:
         return (f"Install the {provider.name} that {asker} was built with, or rebuild {asker}.",)
     return (f"Rebuild {asker} against the installed libraries, and link it to all that it uses.",)

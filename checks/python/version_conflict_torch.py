@@ -14,6 +14,7 @@ from envdoctor.facts.python import (
     normalised,
 )
 from envdoctor.facts.python_files import Extension, Extensions
+from envdoctor.facts.python_installs import ExtensionLibraries, import_names
 from envdoctor.facts.python_requirements import lower_bound, parse_requirement, parse_version
 from envdoctor.model.record import record
 from envdoctor.plugin import Finding, Severity, Target, Version, check, row, whole_machine
@@ -23,6 +24,7 @@ from ..advice.installer import TORCH_INDEX, Installer
 from ..job.imports import JobImports
 from ..matrix.frameworks import companion, companion_fits, default_build
 from .excuses import packager_of
+from .faults import Fault, findings
 from .installed import Installed, place_of
 from .version_conflict import pinned_by, unmet
 from .version_conflict_abi import modules_with
@@ -46,8 +48,24 @@ def built_for_another_torch(
     modules: Modules | None,
     extensions: Extensions | None,
     interpreter: Interpreter | None,
+    libraries: ExtensionLibraries | None,
 ) -> Iterator[Finding]:
     """By its metadata, its version's tag or its symbols, a package does not fit this torch."""
+    facts = frameworks, installed, modules, extensions, interpreter, libraries
+    return findings(torch_faults(installer, imports, *facts))
+
+
+def torch_faults(
+    installer: Installer,
+    imports: JobImports,
+    frameworks: Frameworks,
+    installed: Installed,
+    modules: Modules | None,
+    extensions: Extensions | None,
+    interpreter: Interpreter | None,
+    libraries: ExtensionLibraries | None,
+) -> Iterator[Fault]:
+    """A fault names modules only where the loader model agrees that they cannot be imported."""
     torch = frameworks.get("torch")
     version = torch and Version.find(torch.version)
     if not (torch and version):
@@ -68,8 +86,9 @@ def built_for_another_torch(
             lacks = extension.torch_lacks if extension else ()
             files = (extension.path,) if extension else ()
             names = modules_with(extension) if extension else modules_of(package.name)
-            severity = found[0].severity
-            yield Finding(
+            absent = _absent_libraries(package, lacks, libraries or ExtensionLibraries())
+            severity = Severity.ERROR if absent else found[0].severity
+            finding = Finding(
                 imports.severity(*names) if severity is Severity.ERROR else severity,
                 subject=extension.path if extension and lacks else place_of(package),
                 summary=f"{package.label} {found[0].claim}, but torch is {torch.version}",
@@ -78,8 +97,25 @@ def built_for_another_torch(
                     *(row("Why", each.why) for each in found),
                 ),
                 fix=_fix(package, torch, version, bool(extension), installer),
-                affects=(*files, *lacks),
+                affects=(*files, *lacks, *absent),
             )
+            yield Fault(import_names([package] if absent else []), finding)
+
+
+def _absent_libraries(
+    package: Package, lacks: tuple[str, ...], libraries: ExtensionLibraries
+) -> list[str]:
+    """Those that only this build of the package needs. They go with it, so none is to install."""
+    own: set[str] = set()
+    others: set[str] = set()
+    for each in (each for each in libraries.unloadable if not each.optional):
+        names = (load.name for load in each.image.loads if not load.path)
+        (own if each.package.name == package.name else others).update(names)
+    of_torch = own.intersection(lacks)
+    # The file that lacks a library of torch may be an optional one, and another file at fault.
+    if not of_torch and all(each.endswith(".so") for each in lacks):
+        return []
+    return sorted(of_torch | (own - others))
 
 
 def _by_requirement(

@@ -96,10 +96,10 @@ class InstalledFiles(Fact, key="python.installed-files"):
 
 @record
 class Unloadable:
-    """Binaries of a package that lack a library, or a version of one."""
+    """Binaries of a package that lack a library, or a version or symbol of one."""
 
     package: Package
-    image: Image  # only the loads that fail, and the libraries that lack a version
+    image: Image  # only the loads that fail, and the libraries that lack something
     optional: bool = False  # the package is imported without them
 
 

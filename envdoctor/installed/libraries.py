@@ -1,6 +1,6 @@
 """Finds the libraries that the binaries of installed packages need, and that ld.so would not find.
 
-Only names and symbol versions are compared. Single symbols are left to a real import.
+Single symbols are looked up only between two wheels, which were not built together.
 """
 
 import os
@@ -12,6 +12,7 @@ from envdoctor.facts.images import Image, Load
 from envdoctor.facts.python import Interpreter, Package, Unread
 from envdoctor.facts.python_installs import Unloadable
 from envdoctor.installed.manifests import Manifest
+from envdoctor.installed.shipped import Shipped
 from envdoctor.loader.binaries import binary_at
 from envdoctor.loader.glibc import Linker, Process
 from envdoctor.loader.package_sources import Sources
@@ -27,8 +28,7 @@ class LibrarySearch:
     def __init__(self, linker: Linker, interpreter: Interpreter, manifests: list[Manifest]) -> None:
         self._linker, self._host, self._interpreter = linker, linker.host, interpreter
         # A package that needs another wheel's library loads that first, by its path.
-        in_sites = (name for each in manifests for name in each.binaries if _is_shipped(each, name))
-        self._shipped = {name.rpartition("/")[2] for name in in_sites}
+        self._shipped = Shipped(linker, interpreter.executable or None, manifests)
         self.unread: list[Unread] = []
 
     def of_package(self, manifest: Manifest) -> Unloadable | None:
@@ -39,7 +39,14 @@ class LibrarySearch:
             return None  # a wheel of libraries alone is judged with the packages that use it
         # Without extension modules, it opens its libraries with ctypes.
         roots = {manifest.path(name): modules.get(name, "") for name in modules or names}
-        if not (failing := self._failing(list(roots))):
+        loadable = list(filter(self._is_loadable, roots))
+        if not loadable:
+            return None
+        process = self._load(loadable)
+        unbound = self._shipped.unbound(manifest, loadable, process.loads)
+        failing = self._failing(loadable, process)
+        failing |= {root: [] for root in unbound if root not in failing}
+        if not failing:
             return None
         site = manifest.path(names[0].removesuffix(inside[names[0]]))
         sources = Sources(self._host, site, {inside[name].partition("/")[0] for name in names})
@@ -49,7 +56,11 @@ class LibrarySearch:
         if not (needed or working) and not all(map(_is_for_gpu, failing.values())):
             needed = list(failing)
         if needed:
-            return Unloadable(manifest.package, self._image(manifest.package, needed))
+            image = self._image(manifest.package, needed)
+            lacks = dict(pair for root in needed for pair in unbound.get(root, ()))
+            loads = tuple(dict.fromkeys((*image.loads, *lacks.values())))
+            image = replace(image, loads=loads, unresolved=(*image.unresolved, *lacks))
+            return Unloadable(manifest.package, image)
         # A module that users import, such as PyQt6.QtGui, is worth a note. A back end is not.
         named = (p for p in failing if roots[p].count(".") == 1 and roots[p] not in working)
         misses = {load.name: load for path in named for load in failing[path] if not load.path}
@@ -66,7 +77,8 @@ class LibrarySearch:
             for name in _STANDARD
             for suffix in python.extension_suffixes[:1]
         ]
-        if not (failing := self._failing(list(filter(self._host.is_file, paths)))):
+        loadable = list(filter(self._is_loadable, filter(self._host.is_file, paths)))
+        if not (failing := self._failing(loadable, self._load(loadable))):
             return None
         modules = ("ssl", "hashlib", "ctypes", "sqlite3", "bz2", "lzma", "zlib", *_STANDARD)
         package = Package(
@@ -90,12 +102,8 @@ class LibrarySearch:
             process.dlopen(path)
         return process
 
-    def _failing(self, roots: list[str]) -> dict[str, list[Load]]:
+    def _failing(self, roots: list[str], process: Process) -> dict[str, list[Load]]:
         """The roots that cannot be loaded, each with the libraries that are at fault."""
-        roots = list(filter(self._is_loadable, roots))
-        if not roots:
-            return {}
-        process = self._load(roots)
         misses = list(filter(self._is_miss, process.loads))
         outdated = list(self._outdated(process))
         failing = {}
@@ -139,11 +147,6 @@ class LibrarySearch:
         providers = {each.provider for each in versions}
         loads = (e for e in image.loads if self._is_miss(e) or (e.path and e.path in providers))
         return replace(image, loads=tuple(loads), unresolved=versions, package=package.name)
-
-
-def _is_shipped(manifest: Manifest, name: str) -> bool:
-    """A conda package's libraries outside site-packages are found as the system's are."""
-    return not manifest.conda_spec or manifest.in_site(name) is not None
 
 
 def _is_for_gpu(loads: list[Load]) -> bool:

@@ -105,3 +105,65 @@ def test_ignoring_one_id_hides_no_other_that_its_check_finds(env, built):
     ask = ("check", "--python", env.python, "--ignore")
     assert [each["id"] for each in problems(*ask, ID)] == ["loader.symbol-missing"]
     assert problems(*ask, "loader.symbol-missing") == []
+
+
+def add_on(env, exported, link=(), sibling=""):
+    """An extension that was built against a library of another wheel, which now has `exported`."""
+    made = library(env.root / "libcore.so.1", "void _ZN4core4readEi(void) {}")
+    code = """
+    void _ZN4core4readEi(void);
+    void (*use)(void) = _ZN4core4readEi;
+    """
+    module = library(env.root / "module", code, made, *link).read_bytes()
+    now = library(env.root / "now/libcore.so.1", f"void {exported}(void) {{}}").read_bytes()
+    files = {"core/__init__.py": "", "core/libcore.so.1": now}
+    if sibling:
+        other = library(env.root / "libmore.so", f"void {sibling}(void) {{}}")
+        files["core/libmore.so"] = other.read_bytes()
+    env.install("core", "2.0", files, tag=OWN_TAG)
+    return {"add-on": module}
+
+
+@pytest.mark.parametrize("link", [(), ("-Wl,-rpath,$ORIGIN/../core",)], ids=["preloaded", "found"])
+def test_a_symbol_that_another_wheel_s_library_lacks(env, link):
+    built = add_on(env, "_ZN4core4readEl", link)
+    install(env, built, "import core\nfrom . import _ext", {"_ext.*": "add-on"})
+    (found,) = env.problems(ID)
+    assert (found.id, found.severity) == ("loader.symbol-missing", "error")
+    assert found.subject.endswith("core/libcore.so.1")
+    assert found.summary.startswith("lab 1.0 cannot be imported")
+    assert "_ZN4core4readEi" in found.summary and "core 2.0" in text_of(found)
+
+
+@pytest.mark.parametrize(
+    "exported, sibling", [("_ZN4core4readEi", ""), ("_ZN4core4readEl", "_ZN4core4readEi")]
+)
+def test_a_symbol_that_some_wheel_defines_is_no_fault(env, exported, sibling):
+    built = add_on(env, exported, sibling=sibling)
+    install(env, built, "import core\nfrom . import _ext", {"_ext.*": "add-on"})
+    assert not env.findings(ID)
+
+
+def test_a_wheel_s_copy_of_a_library_that_is_found_elsewhere_is_not_judged(env):
+    built = add_on(env, "_ZN4core4readEl", [f"-Wl,-rpath,{env.root}"])
+    install(env, built, "from . import _ext", {"_ext.*": "add-on"})
+    assert not env.findings(ID)
+
+
+@pytest.mark.parametrize("has, fires", [("CORE_1", 1), ("CORE_2", 0)])
+def test_a_symbol_version_that_another_wheel_s_library_lacks(env, has, fires):
+    def core(version):
+        script = write(env.root / version / "versions", f"{version} {{ f; }};")
+        path = script.with_name("libcore.so.1")
+        return library(path, "void f(void) {}", f"-Wl,--version-script={script}")
+
+    module = library(env.root / "module", "void f(void); void g(void) { f(); }", core("CORE_2"))
+    env.install("core", "2.0", {"core/libcore.so.1": core(has).read_bytes()}, tag=OWN_TAG)
+    install(env, {"add-on": module.read_bytes()}, "from . import _ext", {"_ext.*": "add-on"})
+    assert ["CORE_2" in each.summary for each in env.problems(ID)] == [True] * fires
+
+
+def test_an_optional_module_may_lack_another_wheel_s_symbol(env, built):
+    built = built | add_on(env, "_ZN4core4readEl")
+    install(env, built, "from . import _core", {"_ext.*": "add-on", "_core.*": "fine"})
+    assert not env.findings(ID)
