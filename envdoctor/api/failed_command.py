@@ -10,14 +10,17 @@ from dataclasses import replace
 from envdoctor.api import examination
 from envdoctor.api.explain import UNEXPLAINED, explain_chunks
 from envdoctor.host import Host
-from envdoctor.host.pythons import interpreter_in, is_python, shebang_program
+from envdoctor.host.pythons import is_python, shebang_program
 from envdoctor.model.diagnosis import Diagnosis
 from envdoctor.model.errors import InputError
-from envdoctor.model.fact import known
+from envdoctor.model.fact import Unknown, known
+from envdoctor.model.finding import row
+from envdoctor.model.shell import Command
 from envdoctor.model.target import Policy
 from envdoctor.running.command import Ending
 from envdoctor.running.kernel import KernelWatch
 from envdoctor.targets.arguments import make_target
+from envdoctor.targets.command_python import program_of, python_of_command
 
 _CRASHES = ("SIGSEGV", "SIGILL", "SIGBUS", "SIGABRT", "SIGFPE", "SIGTRAP")
 # Windows says nothing when a program ends with one of these.
@@ -32,11 +35,6 @@ _NT_STATUSES = {
     0xC0000374: "heap corruption",
     0xC0000409: "stack buffer overrun, or abort",
 }
-# These start the rest of their line in the same environment.
-_LAUNCHERS = {
-    "env", "time", "timeout", "nice", "nohup", "stdbuf", "taskset", "numactl", "srun", "mpirun",
-    "mpiexec", "xvfb-run", "nsys", "ncu", "compute-sanitizer",
-}  # fmt: skip
 _KILL_WORDS = r"(?i)killed|sigkill|signal:? 9\b|(?:code|status)\W{1,4}(?:-9|137)\b|unexpectedly"
 _MAX_KERNEL_LINES = 6
 
@@ -53,8 +51,8 @@ def explain_failure(
     """How it ended, in lines that are read as the end of its output, and the verdict."""
     outputs = [relay.recording.text() for relay in ending.relays]
     with examination.this_machine() as host:
-        program = _program(host, command)
-        python = python or _python_of(host, program)
+        program = program_of(host, command)
+        chosen = python or python_of_command(host, command)
         if ending.refusal:
             notes = [_refusal(host, command[0], ending.refusal)]
             if not program:
@@ -66,7 +64,11 @@ def explain_failure(
     plain = any(outputs) and notes[0].endswith(f"status {ending.status}")
     read = (*outputs, *(notes[1:] if plain else notes))
     text = "".join(each.removesuffix("\n") + "\n" for each in read if each)
-    diagnosis = explain_chunks([text], here=True, python=python)
+    python = known(chosen, None)
+    if isinstance(chosen, Unknown):
+        diagnosis = _without_environment(text, chosen)
+    else:
+        diagnosis = explain_chunks([text], here=True, python=python)
     did_not_load = ending.refusal or any(each.id.startswith("loader.") for each in diagnosis.errors)
     crashed = _signal(ending.status) in _CRASHES or ending.status in _NT_STATUSES
     if program and (did_not_load or crashed):
@@ -124,37 +126,28 @@ def _kernel_notes(
     yield from (f"kernel: {each}" for each in ours[-_MAX_KERNEL_LINES:])
 
 
-def _program(host: Host, command: Sequence[str]) -> str | None:
-    """The file that does the work. Links stay, as a venv's python is one."""
-    launched = False
-    for word in command:
-        if os.path.basename(word) in _LAUNCHERS:
-            launched = True
-            continue
-        if (path := _on_path(host, word)) or not launched:
-            return path
-    return None
-
-
-def _on_path(host: Host, name: str) -> str | None:
-    path = known(
-        host.which(os.path.abspath(name) if os.path.dirname(name) else name, os.environ), ""
+def _without_environment(text: str, why: Unknown) -> Diagnosis:
+    """A fix for the active Python would change an environment that may not have run."""
+    diagnosis = explain_chunks([text])
+    if not any(each.id.startswith("python.") for each in diagnosis.findings):
+        return explain_chunks([text], here=True)
+    here = row("Here", f"Not examined: {why.reason}. Name it with --python.")
+    findings = (
+        replace(each, evidence=(*each.evidence, here), fix=_without_guesses(each.fix))
+        for each in diagnosis.findings
     )
-    return os.path.abspath(path) if path else None
+    return replace(diagnosis, findings=tuple(findings))
 
 
-def _python_of(host: Host, program: str | None) -> str | None:
-    if not program:
-        return None
-    if is_python(program.lower().removesuffix(".exe")):
-        return program
-    if os.path.basename(program) in ("uv", "uv.exe"):
-        return interpreter_in(host, os.path.abspath(".venv"))
-    if is_python(named := shebang_program(host, program) or ""):
-        return _on_path(host, named)
-    prefix = os.path.dirname(os.path.dirname(program))
-    is_environment = any(host.exists(os.path.join(prefix, m)) for m in ("pyvenv.cfg", "conda-meta"))
-    return interpreter_in(host, prefix) if is_environment else None
+def _without_guesses(steps: Sequence[str]) -> tuple[str, ...]:
+    """A command for whichever `python` is active becomes a part of the sentence before it."""
+    kept: list[str] = []
+    for step in steps:
+        if kept and isinstance(step, Command) and step.startswith("python "):
+            kept[-1] = f"{kept[-1]} `{step}`, with that environment active."
+        else:
+            kept.append(step)
+    return tuple(kept)
 
 
 def _with_program(diagnosis: Diagnosis, program: str, python: str | None) -> Diagnosis:

@@ -73,9 +73,9 @@ def split(line: str, cwd: str) -> Iterator[Simple]:
         if words and all(re.match(r"\w+=", word) for word in words[words[0] == "export" :]):
             assignments.append(" ".join(words))
         elif words[1:] and words[0] in ("cd", "pushd"):
-            folders[-1] = os.path.normpath(os.path.join(folders[-1], _unquoted(words[-1])))
+            folders[-1] = os.path.normpath(os.path.join(folders[-1], unquoted(words[-1])))
         elif words:
-            paths = (os.path.normpath(os.path.join(folders[-1], _unquoted(w))) for w in writes)
+            paths = (os.path.normpath(os.path.join(folders[-1], unquoted(w))) for w in writes)
             sure &= not tested and before != "||"
             looped = any(each in ("for", "while") for each in blocks)
             yield Simple(words, folders[-1], sure, looped, tuple(paths), tuple(assignments))
@@ -102,7 +102,7 @@ def _pieces(line: str) -> Iterator[tuple[list[str], list[str], str]]:
     yield words, writes, ""
 
 
-def _unquoted(word: str) -> str:
+def unquoted(word: str) -> str:
     try:
         return "".join(shlex.split(word)) if re.search(r"""['"\\]""", word) else word
     except ValueError:
@@ -140,7 +140,7 @@ def expand(runner: Runner, commands: Sequence[Simple], env: dict[str, str] | Non
             script.append(f"(cd {shlex.quote(each.cwd)} 2>/dev/null; eval {body}); printf '\\36'")
             asked.append(each)
         else:
-            each.words = [_unquoted(word) for word in each.words]
+            each.words = [unquoted(word) for word in each.words]
     if not asked:
         return ""
     folder = runner.scratch.new_folder("words")

@@ -377,3 +377,16 @@ def test_a_module_whose_files_are_gone_is_not_called_uninstalled(tmp_path, modul
     shutil.rmtree(env.site / "cv2")
     found = explained(env.python, "-c", f"import {module}", env=env.env)[1]["findings"]
     assert [each["id"] for each in found if not each["caused_by"]] == [id]
+
+
+def test_a_fix_is_not_written_for_a_python_that_did_not_run(tmp_path):
+    env = Environment(tmp_path)
+    env.lend_pip(tmp_path)
+    job = f"{env.python} -c 'import yaml'"
+
+    named = explained("bash", "-c", job, env=env.env)[1]["findings"][0]
+    hidden = explained("bash", "-c", f"PY={job.replace(' ', '; $PY ', 1)}", env=env.env)[1]
+
+    assert named["commands"] == [f"{env.python} -m pip install PyYAML"]
+    assert [(e["id"], e["commands"]) for e in hidden["findings"]] == [(named["id"], [])]
+    assert "--python" in text_of(hidden["findings"][0])
