@@ -70,6 +70,10 @@ _SETTER = (
 _NEXT = r"""(?:[ \t]{1,8}|["'], ?["'])"""  # between arguments, in a shell or in a Python list
 _ARGUMENTS = rf"(?:{_NEXT}[^\s;|&,]{{1,200}}?){{0,12}}?{_NEXT}"  # up to a later one of this command
 _MYSQL = r"\b(?:mysql|mariadb)[a-z-]{0,12}"
+_SETTING = (  # as in `aws configure set NAME VALUE`
+    rf"\b(?:config(?:ure)?{_NEXT}set|git{_NEXT}config|remote{_NEXT}modify)"
+    rf"{_ARGUMENTS}[\w./:-]{{0,200}}{_NAMED}"
+)
 _WANDB_OPTION = rf"(?:--host{_NEXT}[^\s']+|--[^\s']+)"
 # "wandb login failed" and "run wandb login first" are sentences.
 _WANDB_KEY = r"""["']?(?P<secret>(?!-|[a-z]{1,12}\b(?!-))[\w-]{6,})"""
@@ -78,7 +82,9 @@ _IN_CONTEXT = (
     (("://",), rf"(?<=://)(?!(?<=ssh://)git@)(?P<secret>(?:{_LOGIN})(?:@[\w!$*+.~-]+)*)@"),
     (("://",), rf"(?<=://)[\w.-]+:(?P<secret>(?!\d+\b)[^\s/@'\"]{{1,256}}?){_CUT}"),
     (("@",), rf"(?<![\w:/.-])[\w.-]+:(?P<secret>[^\s:@/]+)@(?={_HOST})"),
-    (("-u ", "--user"), r"(?<![\w-])(?:-u|--user)[ =]+['\"]?[A-Za-z][\w.@-]+:(?!/)" + _VALUE),
+    (("-u ", "-u'", '-u"', "--user"),
+     rf"""(?<![\w-])(?:-u|--user)(?:[ =]+['"]?|{_NEXT})[A-Za-z][\w.@-]+:(?!/){_VALUE}"""),
+    (("config", "modify"), rf"(?i){_SETTING}{_NEXT}(?![-=:]){_VALUE}"),
     (("/t/",), r"://[^\s/]{1,256}/t/(?P<secret>[\w-]{8,})(?=/)"),
     (("?",), rf"(?i)[?&][\w-]{{0,24}}(?:sig|signature|key|auth|code|pwd)={_VALUE}"),
     (_NAMES, rf"""(?i){_NAMED}(?:[_-](?:id|key))?{_IS}{_VALUE}"""),

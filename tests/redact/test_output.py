@@ -75,6 +75,11 @@ def test_a_short_line_is_quoted_whole():
         "sshpass -p zebraSEC ssh gpu07",
         "Command '['docker', 'login', '-u', 'me', '-p', 'zebraSEC']' returned non-zero",
         "Command '['wandb', 'login', 'zebraSEC']' returned non-zero",
+        "Command '['curl', '-u', 'me:zebraSEC', 'https://example.org']' returned non-zero",
+        "aws configure set aws_secret_access_key zebraSEC",
+        "npm config set //example.org/:_authToken zebraSEC",
+        "Command '['git', 'config', '--global', 'github.token', 'zebraSEC']' returned non-zero",
+        "dvc remote modify --local store password zebraSEC",
     ],
 )
 def test_a_password_on_a_command_line_is_hidden(line):
@@ -90,6 +95,9 @@ def test_a_password_on_a_command_line_is_hidden(line):
         "wandb login failed; run `wandb login` first, or wandb login --relogin",
         "docker login example.org && docker run -p 8080:80 image",
         "srun -w login -p gpu hostname",
+        "Command '['docker', 'run', '-u', '1000:1000', 'image']' returned non-zero",
+        "aws configure set region eu-west-1; git config credential.helper store",
+        "the config has no token set, and config for auth.token is None",
         "I_MPI_PIN=1 NCCL_PIN_MEMORY=1 GOMP_SPIN=10000",
     ],
 )
