@@ -50,14 +50,11 @@ def diff(paths: tuple[str, ...], python: str | None, form: str, verbose: bool) -
         raise InputError("--python is for comparing one snapshot with this machine.")
     if len(files) == 1 and not against_here:
         raise InputError(f"{paths[0]} has only one snapshot. Give its file, not the folder.")
-    batch = Batch(examination.registry())
-    comparer = Comparer()
-    documents, hint = _with_here(files[0], python) if against_here else (_saved(files), "")
-    for name, path, document in documents:
-        snapshot = batch.read(document, path)
-        if document.get("redacted") and snapshot.unrecorded:  # an older release hid fewer names
-            snapshot = redact(snapshot)
-        comparer.add(name, snapshot, examination.judge_findings(snapshot))
+    piped: dict[str, Document] = {}
+    documents, hint = _with_here(files[0], python) if against_here else (_saved(files, piped), "")
+    comparer, mixed = _compared(documents)
+    if mixed and not against_here:  # a name would differ from its own placeholder
+        comparer, _ = _compared(_saved(files, piped), redacted=True)
     comparison = safe(comparer.result())
     if form == "json":
         common.echo(diff_json(comparison))
@@ -66,6 +63,18 @@ def diff(paths: tuple[str, ...], python: str | None, form: str, verbose: bool) -
     if hint:
         common.tell(f"envdoctor: {hint}")
     return comparison.exit_status()
+
+
+def _compared(documents: Iterator[_Input], redacted: bool = False) -> tuple[Comparer, bool]:
+    """Also whether only some of them are redacted."""
+    batch, comparer, kinds = Batch(examination.registry()), Comparer(), set()
+    for name, path, document in documents:
+        snapshot = batch.read(document, path)
+        kinds.add(was_redacted := bool(document.get("redacted")))
+        if snapshot.unrecorded if was_redacted else redacted:  # an older release hid fewer names
+            snapshot = redact(snapshot)
+        comparer.add(name, snapshot, examination.judge_findings(snapshot))
+    return comparer, len(kinds) > 1
 
 
 def _files(path: str) -> list[str]:
@@ -81,12 +90,16 @@ def _files(path: str) -> list[str]:
     return files
 
 
-def _saved(files: list[str]) -> Iterator[_Input]:
+def _saved(files: list[str], piped: dict[str, Document]) -> Iterator[_Input]:
+    """`piped` keeps those that cannot be read a second time."""
     with common.progress_line() as progress:
         for number, (name, path) in enumerate(zip(_names(files), files, strict=True), 1):
             if number % _PROGRESS_STEP == 0:
                 progress(f"Read {number} of {len(files)} snapshots")
-            yield name, path, read_document(path)
+            document = piped.get(path) or read_document(path)
+            if path == "-" or not os.path.isfile(path):
+                piped[path] = document
+            yield name, path, document
 
 
 def _names(files: list[str]) -> list[str]:

@@ -87,7 +87,6 @@ class Comparer:
         self._findings: dict[tuple[str, str], tuple[Finding, Groups]] = {}
         self._unjudged: dict[str, int] = {}
         self._crashes: dict[str, Skipped] = {}
-        self._has_older = False
 
     def add(self, name: str, snapshot: Snapshot, diagnosis: Diagnosis | None = None) -> None:
         """Without a diagnosis, only the facts are compared."""
@@ -95,7 +94,6 @@ class Comparer:
         bit, home = 1 << len(self._machines), system.home or target.env.get("HOME", "")
         home = home.rstrip("/\\")
         self._machines.append(_Machine(name, system.hostname, home, target.cwd, target.platform))
-        self._has_older |= bool(snapshot.unrecorded)
         for key, value in _target_values(snapshot).items():
             join(self._facts.setdefault(key, {}), self._trees.tree(value), bit)
         for key, fact in snapshot.facts.items():
@@ -187,7 +185,7 @@ class Comparer:
             text = re.sub(word, "$HOSTNAME", text.replace(hostname, short))
         if "GPU-" in text or "MIG-" in text:
             text = re.sub(r"(?<=GPU-|MIG-)[0-9a-f]{8}(-[0-9a-f]+)*", "UUID", text)
-        return without_numbers(text) if self._has_older else text
+        return without_numbers(text) if "NAME" in text else text
 
     def _ordered(self, groups: Groups) -> list[tuple[Any, int]]:
         return sorted(groups.items(), key=lambda item: _commonest_first(item[1]))

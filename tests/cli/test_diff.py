@@ -246,3 +246,25 @@ def test_another_python_than_the_snapshots_is_said_once(tmp_path):
     said = doctor("diff", saved(tmp_path / "a.json", before)).stderr
 
     assert said.count("/opt/job/bin/python") == said.count("Give --python") == 1
+
+
+@pytest.mark.parametrize("order", [("plain", "redacted"), ("redacted", "plain")])
+def test_a_redacted_snapshot_does_not_differ_from_a_plain_one(tmp_path, order):
+    env = {"LD_LIBRARY_PATH": "/scratch/mkowalski/lib"}
+    doctor("snapshot", "-o", tmp_path / "plain", env=env)
+    doctor("snapshot", "--redact", "-o", tmp_path / "redacted", env=env)
+
+    done = doctor("diff", *(tmp_path / name for name in order))
+
+    piped = doctor("diff", "-", tmp_path / order[1], input=(tmp_path / order[0]).read_text())
+
+    assert (done.returncode, piped.returncode) == (0, 0), done.stdout + piped.stderr
+
+
+def test_a_new_folder_does_not_make_the_other_redacted_ones_differ(tmp_path):
+    env = {"LD_LIBRARY_PATH": "/vault/kowalski/lib"}
+    doctor("snapshot", "--redact", "-o", tmp_path / "a.json", env=env)
+
+    done = doctor("diff", "--format", "json", tmp_path / "a.json", env={"CPATH": "/x/jdoe", **env})
+
+    assert [each["label"] for each in json.loads(done.stdout)["differences"]] == ["CPATH"]
