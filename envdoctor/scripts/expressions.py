@@ -190,6 +190,8 @@ class Expressions:
             self.add_to_path(last, first=name.endswith("insert") and first in (0, 1))
         elif name == "os.environ.setdefault":
             self.set_variable(first, last, scope, unless_set=True)
+        elif name == "sys.modules.setdefault" and isinstance(first, str):
+            self._importer.note(Step("patch", "sys.modules", first), Chance.SURE)
         elif name == "pytest.importorskip" and isinstance(first, str):
             self._importer.skipped.add(first.partition(".")[0])
         elif name == MAGIC:

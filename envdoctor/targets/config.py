@@ -50,6 +50,8 @@ def with_needs(needs: Needs, given: Mapping[str, Any], folder: str | None) -> Ne
                 raise InputError(f"gpus must be a whole number, not {value!r}.")
             value = int(value)
         elif key == "disk":
+            for url in (each for each in _disks(value) if "://" in str(each)):
+                raise InputError(f"disk takes folders on this machine, and {url} is a URL.")
             sizes = {_path(path, folder): _size(key, size) for path, size in _disks(value).items()}
             value = {**needs.disk, **sizes}
         else:

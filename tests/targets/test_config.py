@@ -68,6 +68,7 @@ def test_a_disk_need_reads_the_same_as_a_flag_and_as_an_argument(value, expected
         ("shm=1,5G", "not a size"),
         ("disk=/ckpt", "not a size"),
         ("memory=200", "Write it like 200G"),
+        ("disk=s3://bucket/ckpt:1G", "is a URL"),
     ],
 )
 def test_a_bad_need_says_what_is_wrong(flag, message):

@@ -162,3 +162,17 @@ def later():
     import cupy
 """
     assert certain_imports(Host(), [str(write(tmp_path / "train.py", code))]) == ("numpy", "torch")
+
+
+@pytest.mark.parametrize(
+    "code, expected",
+    [
+        ("sys.modules['flash_attn'] = object()\nimport flash_attn", ()),
+        ("sys.modules.setdefault('flash_attn', object())\nfrom flash_attn import ops", ()),
+        ("import flash_attn\nsys.modules['flash_attn'] = object()", ("flash_attn",)),
+        ("sys.modules['flash_attn.ops'] = object()\nimport flash_attn", ("flash_attn",)),
+    ],
+)
+def test_a_module_that_the_script_stands_in_for_need_not_be_installed(tmp_path, code, expected):
+    path = write(tmp_path / "train.py", f"import sys\n{code}\n")
+    assert certain_imports(Host(), [str(path)]) == expected
