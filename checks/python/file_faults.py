@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from envdoctor.facts.python import Frameworks, Interpreter, Modules
+from envdoctor.facts.python import Interpreter, Modules
 from envdoctor.facts.python_environment import Environment
 from envdoctor.facts.python_files import Extensions
 from envdoctor.facts.python_installs import ExtensionLibraries, HiddenModules, InstalledFiles
@@ -13,17 +13,15 @@ from envdoctor.model.record import record
 from envdoctor.plugin import Finding, Severity, derived
 
 from ..advice.installer import Installer
-from ..job.imports import JobImports
 from ..loader.library_missing_extension import library_faults
 from .duplicate_install import outside_faults
 from .duplicate_install_versions import twin_faults
 from .env_broken_changes import version_faults
 from .faults import Fault
 from .install_damaged_files import damage_faults
-from .installed import Installed
 from .module_shadowed_files import hiding_faults
 from .version_conflict_abi import numpy_faults
-from .version_conflict_torch import torch_faults
+from .version_conflict_torch import TorchFaults
 from .wheel_mismatch_files import foreign_faults
 from .wrong_environment_paths import pip_faults
 
@@ -70,18 +68,13 @@ def file_faults(
     settings: ShellSettings | None,
     system: System | None,
     installer: Installer,
-    frameworks: Frameworks | None,
-    installed: Installed | None,
+    torch: TorchFaults | None,
 ) -> FileFaults:
     if not interpreter:
         return FileFaults()
     files, environment = files or InstalledFiles(), environment or Environment()
     extensions, modules = extensions or Extensions(()), modules or Modules(())
     outside = outside_faults(interpreter, modules, extensions, settings, installer)
-    facts = modules, extensions, interpreter, libraries
-    for_torch: Iterable[Fault] = ()
-    if frameworks and installed:
-        for_torch = torch_faults(installer, JobImports(None), frameworks, installed, *facts)
     by_id = [
         ("python.env-broken", version_faults(environment, interpreter, installer)),
         ("python.wrong-environment", pip_faults(environment, interpreter, installer)),
@@ -89,7 +82,7 @@ def file_faults(
         ("python.duplicate-install", outside),
         ("python.duplicate-install", twin_faults(files.twins, installer)),
         ("python.install-damaged", damage_faults(files, installer)),
-        ("python.version-conflict", for_torch),
+        ("python.version-conflict", torch.faults if torch else ()),
         ("", library_faults(_without_symbols(libraries), settings, system, installer)),
         ("python.version-conflict", numpy_faults(extensions, installer)),
     ]

@@ -17,7 +17,7 @@ from envdoctor.facts.python_files import Extension, Extensions
 from envdoctor.facts.python_installs import ExtensionLibraries, import_names
 from envdoctor.facts.python_requirements import lower_bound, parse_requirement, parse_version
 from envdoctor.model.record import record
-from envdoctor.plugin import Finding, Severity, Target, Version, check, row, whole_machine
+from envdoctor.plugin import Finding, Severity, Target, Version, check, derived, row, whole_machine
 
 from ..advice.framework_install import COMPANIONS
 from ..advice.installer import TORCH_INDEX, Installer
@@ -39,22 +39,20 @@ class _Mismatch:
     why: str
 
 
+@record
+class TorchFaults:
+    """A fault names modules only where the loader model agrees that they cannot be imported."""
+
+    faults: tuple[Fault, ...]
+
+
 @check("python.version-conflict", when=whole_machine)
-def built_for_another_torch(
-    installer: Installer,
-    imports: JobImports,
-    frameworks: Frameworks,
-    installed: Installed,
-    modules: Modules | None,
-    extensions: Extensions | None,
-    interpreter: Interpreter | None,
-    libraries: ExtensionLibraries | None,
-) -> Iterator[Finding]:
+def built_for_another_torch(found: TorchFaults) -> Iterator[Finding]:
     """By its metadata, its version's tag or its symbols, a package does not fit this torch."""
-    facts = frameworks, installed, modules, extensions, interpreter, libraries
-    return findings(torch_faults(installer, imports, *facts))
+    return findings(found.faults)
 
 
+@derived
 def torch_faults(
     installer: Installer,
     imports: JobImports,
@@ -64,14 +62,14 @@ def torch_faults(
     extensions: Extensions | None,
     interpreter: Interpreter | None,
     libraries: ExtensionLibraries | None,
-) -> Iterator[Fault]:
-    """A fault names modules only where the loader model agrees that they cannot be imported."""
+) -> TorchFaults:
     torch = frameworks.get("torch")
     version = torch and Version.find(torch.version)
     if not (torch and version):
-        return
+        return TorchFaults(())
     compiled = {each.package: each for each in (extensions.extensions if extensions else ())}
     unlisted = {n: Package(n, each.version, each.location) for n, each in compiled.items()}
+    faults = []
     for package in (unlisted | installed.by_name).values():
         extension = compiled.get(package.name)
         mismatches = [
@@ -87,9 +85,10 @@ def torch_faults(
             files = (extension.path,) if extension else ()
             names = modules_with(extension) if extension else modules_of(package.name)
             absent = _absent_libraries(package, lacks, libraries or ExtensionLibraries())
-            severity = Severity.ERROR if absent else found[0].severity
+            severity = found[0].severity
+            severity = imports.severity(*names) if severity is Severity.ERROR else severity
             finding = Finding(
-                imports.severity(*names) if severity is Severity.ERROR else severity,
+                Severity.ERROR if absent else severity,
                 subject=extension.path if extension and lacks else place_of(package),
                 summary=f"{package.label} {found[0].claim}, but torch is {torch.version}",
                 evidence=(
@@ -99,7 +98,8 @@ def torch_faults(
                 fix=_fix(package, torch, version, bool(extension), installer),
                 affects=(*files, *lacks, *absent),
             )
-            yield Fault(import_names([package] if absent else []), finding)
+            faults.append(Fault(import_names([package] if absent else []), finding))
+    return TorchFaults(tuple(faults))
 
 
 def _absent_libraries(
