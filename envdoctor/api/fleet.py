@@ -47,6 +47,7 @@ class Survey(NamedTuple):
     diagnosis: Diagnosis
     comparison: Comparison
     not_saved: tuple[str, ...]  # why, for each snapshot that could not be written
+    stale: tuple[str, ...]  # nodes that did not answer, and have a file from an earlier run
 
 
 def survey(
@@ -94,7 +95,9 @@ def survey(
     )
     fleet = safe(fleet)
     diagnosis = merge(examination.registry(), fleet, diagnoses, request.policy)
-    return Survey(fleet, safe(diagnosis), safe(comparer.result()), tuple(not_saved))
+    silent = (name for name in found if name not in diagnoses)
+    stale = tuple(e for e in silent if folder and os.path.isfile(files.path_for_node(folder, e)))
+    return Survey(fleet, safe(diagnosis), safe(comparer.result()), tuple(not_saved), stale)
 
 
 def _with_facts_of(document: store.Document, snapshot: Snapshot) -> store.Document:

@@ -13,7 +13,7 @@ from envdoctor.cli import common
 from envdoctor.cluster import launchers, wire
 from envdoctor.cluster.request import Request, default_timeout, unpack_request
 from envdoctor.model.errors import InputError
-from envdoctor.model.hostlist import expand
+from envdoctor.model.hostlist import compress, expand
 from envdoctor.render.fleet import with_overview, with_places
 from envdoctor.render.json import as_object
 from envdoctor.targets.arguments import make_target
@@ -103,4 +103,7 @@ def fleet(
         common.show(with_places(diagnosis), form, verbose)
     for reason in survey.not_saved:
         common.tell(f"envdoctor: {reason}")
+    if survey.stale:  # `diff` would take it for today's
+        old = f"The snapshot of {compress(survey.stale)} in {folder}"
+        common.tell(f"envdoctor: {old} is from an earlier run.")
     return 2 if survey.not_saved else diagnosis.exit_status(policy.fail_on)

@@ -22,6 +22,7 @@ _MANAGERS = {
     "poetry", "pixi", "pipenv", "pdm", "hatch", "tox", "nox", "uvx", "pipx", "workon", "module",
     "docker", "podman", "apptainer", "singularity", "ssh",
 }  # fmt: skip
+_OWN_FOLDER = r'\$\(dirname (?:-- )?"?\$\{?(?:0|BASH_SOURCE(?:\[0\])?)\}?"?\)'
 _LONGEST_SCRIPT = 1 << 20
 _UNKNOWN = Unknown("the command chooses its own Python")
 
@@ -72,7 +73,9 @@ def _shell_script(host: Host, words: Sequence[str], cwd: str) -> str | None:
         is_installed = os.path.basename(os.path.dirname(path)) in ("bin", "shims", "condabin")
         if is_installed or os.path.basename(shebang_program(host, path) or "") not in _SHELLS:
             return None
-    return os.fsdecode(known(host.read_head(os.path.join(cwd, path), _LONGEST_SCRIPT), b""))
+    path = os.path.join(cwd, path)
+    text = os.fsdecode(known(host.read_head(path, _LONGEST_SCRIPT), b""))
+    return re.sub(_OWN_FOLDER, lambda _: os.path.dirname(path), text)
 
 
 def _pythons_in(host: Host, script: str, cwd: str) -> Iterator[Python]:

@@ -50,6 +50,16 @@ def test_the_same_finding_on_several_nodes_is_given_once(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a1.json", "a2.json", "a3.json"]
 
 
+def test_an_old_snapshot_of_a_silent_node_is_kept_and_named(tmp_path):
+    doctor("snapshot", "-o", tmp_path / "a2.json")
+    launcher = pdsh("a[1-3]", "[ %h = a1 ] || exit 1")
+
+    done = doctor("fleet", "-o", tmp_path, *launcher)
+
+    assert "The snapshot of a2 in" in done.stderr and "earlier run" in done.stderr
+    assert (tmp_path / "a2.json").exists()
+
+
 def test_nodes_that_hang_or_cannot_be_reached_are_named():
     script = "case %h in a2) sleep 60;; a3) echo no route; exit 255;; esac"
 

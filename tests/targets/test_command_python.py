@@ -55,6 +55,19 @@ def test_the_python_that_a_command_runs(python_of, line, expected):
     assert python_of(line) == expected
 
 
+@pytest.mark.parametrize(
+    "place, expected",
+    [
+        ('"$(dirname "$0")"', "project/.venv"),
+        ("$(dirname ${BASH_SOURCE[0]})", "project/.venv"),
+        ('"$(dirname "$1")"', "unknown"),
+    ],
+)
+def test_a_script_that_goes_to_its_own_folder(python_of, tmp_path, place, expected):
+    write(tmp_path / "project/job.sh", f"cd {place}\n. .venv/bin/activate\npython job.py\n")
+    assert python_of("bash project/job.sh") == expected
+
+
 @pytest.mark.parametrize("line", ["./job.sh", "bash -x job.sh --epochs 3"])
 def test_a_shell_script_is_read(python_of, tmp_path, line):
     text = (
