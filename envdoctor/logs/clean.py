@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from envdoctor.logs.forms import entities, json_lines, notebook, pdsh, runners, wrapped
 from envdoctor.logs.forms.block import BREAK, SIZE, Block, Source, cut, may_show_failure
+from envdoctor.logs.forms.passed_tests import without_passed_tests
 from envdoctor.logs.ranks.interleaved import untangled
 from envdoctor.model.diagnosis import Diagnosis
 from envdoctor.model.errors import InputError
@@ -100,17 +101,19 @@ class CleanLog:
     def _add(self, source: Source) -> None:
         parts: list[Part] = []
         hosts: set[str] = set()
-        origin, width = 1, 0
+        origin, width, in_passed = 1, 0, False
         start = self._start + 2 * bool(self._sources)
         for text in cut(source.chunks):
             lines = text.count("\n")
             block = entities.unescaped(Block(text, range(origin, origin + lines + 1)))
             failing = may_show_failure(block.text)
-            closely = failing or not parts or len(text) < SIZE // 2
+            last = len(text) < SIZE // 2
+            closely = failing or not parts or last
             if closely or width:
                 block, width = wrapped.unwrapped(block, width, self._vocabulary)
             block = runners.without_partial_lines(runners.without_actions(block))
             block = json_lines.messages(block)
+            block, in_passed = without_passed_tests(block, in_passed, last)
             if closely or hosts:
                 block = pdsh.with_host_prefixes(block, hosts)
             failing = failing or (block.text is not text and may_show_failure(block.text))

@@ -1,5 +1,6 @@
 """Finds a line that shows, or may show, a failure whose cause is not known."""
 
+import re
 from collections.abc import Container, Iterator
 
 from envdoctor.logs.reports.report_lines import FAILURE, TROUBLE, other_lines
@@ -9,6 +10,8 @@ from envdoctor.logs.whole import WholeLog
 from envdoctor.redact.output import safe_part
 
 _WIDTH = 240
+# Its id, or the reason for a skip, may quote any error.
+_PASSED_TEST = r"^(?:PASSED|XFAIL|SKIPPED) \S|\.py::.* (?:PASSED|XFAIL|SKIPPED)\b"
 _ZEROS = str.maketrans("123456789", "0" * 9)
 
 
@@ -22,12 +25,16 @@ def failure_in(whole: WholeLog, explained: Container[str]) -> str:
         # One is enough, but the end of a log most often says why it stopped.
         if not reason or not log.passage.after:
             spans = (match.span() for match in log.own_matches(FAILURE))
-            if unknown := [span for span in spans if log.shape(span[0]) not in explained]:
+            if unknown := [span for span in spans if _is_open(log.shape(span[0]), explained)]:
                 quote = log.quote(unknown[-1])
                 reason = (
                     f"the cause of the failure in line {quote.number} was not found: {quote.text}"
                 )
     return reason
+
+
+def _is_open(shape: str, explained: Container[str]) -> bool:
+    return shape not in explained and not re.search(_PASSED_TEST, shape)
 
 
 def unknown_line_in(whole: WholeLog, explained: Container[str]) -> str:

@@ -49,3 +49,36 @@ def test_the_descriptions_of_unittest_are_no_faults(tmp_path):
 def test_what_a_test_raises_is_a_fault(tmp_path, source, words):
     source = source.replace("BODY", "raise RuntimeError(text)")
     assert ids_in_output(tmp_path, source, *words.split()) == ["gpu.memory-low"]
+
+
+CAUGHT = f"""
+import logging, pytest
+@pytest.mark.xfail
+def test_expected(): raise RuntimeError({MESSAGE!r})
+def test_retry():
+    print("step 1\\n" * LINES)
+    try:
+        import flash_attn_absent
+    except ImportError:
+        logging.exception("")
+    BODY
+"""
+
+
+@pytest.mark.parametrize("lines", [1, 90_000])
+@pytest.mark.parametrize("options", ["-rA --xfail-tb", "-q -rP --color=yes"])
+def test_the_output_of_a_test_that_passed_is_no_fault(tmp_path, options, lines):
+    source = CAUGHT.replace("BODY", "pass").replace("LINES", str(lines))
+    assert ids_in_output(tmp_path, source, "-m", "pytest", *options.split()) == []
+
+
+def test_a_test_that_fails_beside_those_is_a_fault(tmp_path):
+    source = CAUGHT.replace("BODY", "pass").replace("LINES", "1")
+    source += "def test_save(): raise OSError(28, 'No space left on device')\n"
+    assert ids_in_output(tmp_path, source, "-m", "pytest", "-rA", "--xfail-tb") == ["limits.disk"]
+
+
+@pytest.mark.parametrize("end", ["", "===== 1 passed in 0.02s =====\n", "1 passed in 0.02s\n"])
+def test_a_failure_after_the_tests_that_passed_is_a_fault(end):
+    log = f"===== PASSES =====\n_____ test_retry _____\n{end}RuntimeError: {MESSAGE}\n"
+    assert [each.id for each in explain(log).findings] == ["gpu.memory-low"]

@@ -168,3 +168,22 @@ def test_a_pass_says_how_little_it_covers_and_a_failure_takes_it_back(form):
     assert (healthy.returncode, failed.returncode) == (0, 3)
     assert "fit together" in healthy.stdout
     assert "No problems found" not in failed.stdout and "Aborted" in failed.stdout
+
+
+@pytest.mark.parametrize(
+    "line, is_failure",
+    [
+        ("train_error: 1.251", False),
+        ("epoch 3, test error: 0.12, loss: 0.4", False),
+        ("mean absolute error: 3.2e-05 - val_loss: 0.4", False),
+        ("error: 1.5 is not a whole number", True),
+        ("ERROR: 404", True),
+        ("PASSED test_fit.py::test_retry[error: no answer]", False),
+        ("test_fit.py::test_retry[error: no answer] PASSED [ 50%]", False),
+        ("test_fit.py::test_retry[error: no answer] FAILED [ 50%]", True),
+    ],
+)
+def test_an_error_that_is_measured_or_tested_is_not_called_the_failure(line, is_failure):
+    reason = envdoctor.explain(line).skipped[0].reason
+
+    assert reason.startswith("the cause of the failure") == is_failure

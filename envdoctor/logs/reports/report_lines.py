@@ -7,9 +7,11 @@ report, or by being a command or a greeting.
 import re
 from collections.abc import Iterator, Sequence
 
+_NO_METRIC = r"(?!-?\d*\.\d+(?:e[-+]\d+)?%?(?:$|[,;)\]]| [|-] | [\w/]+[:=]))"  # "test error: 0.12"
 # Written as a signature's regex. It outranks any layout, so it must fit no line of a report.
 FAILURE = (
-    r"^Traceback \(most|^[\w.]*(?:Error|Exception): |\b(?:fatal|error|panic)(?:\[\w+\])?: "
+    rf"^Traceback \(most|^[\w.]*(?:Error|Exception): {_NO_METRIC}"
+    rf"|\b(?:fatal|error|panic)(?:\[\w+\])?: {_NO_METRIC}"
     r"|^CMake Error|Check failed|Segmentation fault|\(core dumped\)|errors occurred"
     r"|^(?:Aborted|Killed|Terminated|Bus error|Illegal instruction)\b|\bmake(?:\[\d+\])?: \*\*\*"
     r"|build stopped|\b(?:exit(?:ed)?|return(?:ed)?)[\s_]?(?:with )?(?:\w+ )?(?:code|status)"
