@@ -44,7 +44,7 @@ from envdoctor.targets.arguments import make_target
 EMPTY = "the input is empty"
 UNEXPLAINED = "explain"  # the id under which a log without a known cause is skipped
 _SNAPSHOT = r'\s*\{[^{}]{0,200}"envdoctor_snapshot"'
-_WARNING = r"(?i)(?<!NCCL )warn"
+_MILD = r"(?i:(?<!NCCL )warn)|^I\d{4} "  # a warning, or glog's level INFO
 _UNPROVED = (
     "whether this is why the job failed. The log shows a failure, but does not prove its cause"
 )
@@ -119,7 +119,7 @@ def _explain_log(log: CleanLog, here: bool, python: str | None, may_fork: bool) 
     if diagnosis.errors:
         return diagnosis
     # A suspect line that is no mere warning is the failure itself, and points to a cause.
-    failed = not all(re.search(_WARNING, hit.quotes[0].text) for hit in _suspects(diagnosis, hits))
+    failed = not all(re.search(_MILD, hit.quotes[0].text) for hit in _suspects(diagnosis, hits))
     failed |= any(lead.finding.severity is Severity.WARNING for lead in from_events)
     failed |= any(lead.first and lead.finding.severity is Severity.WARNING for lead in leads)
     failed &= not (unknown and first and first.lost)  # a suspect line cannot outweigh that

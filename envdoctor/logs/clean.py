@@ -11,6 +11,8 @@ from typing import NamedTuple
 from envdoctor.logs.forms import entities, json_lines, notebook, pdsh, runners, wrapped
 from envdoctor.logs.forms.block import BREAK, SIZE, Block, Source, cut, may_show_failure
 from envdoctor.logs.forms.passed_tests import without_passed_tests
+from envdoctor.logs.forms.sections import without_passed_sections
+from envdoctor.logs.forms.traces import without_traces
 from envdoctor.logs.ranks.interleaved import untangled
 from envdoctor.model.diagnosis import Diagnosis
 from envdoctor.model.errors import InputError
@@ -114,6 +116,7 @@ class CleanLog:
             block = runners.without_partial_lines(runners.without_actions(block))
             block = json_lines.messages(block)
             block, in_passed = without_passed_tests(block, in_passed, last)
+            block = Block(without_traces(without_passed_sections(block.text), last), block.numbers)
             if closely or hosts:
                 block = pdsh.with_host_prefixes(block, hosts)
             failing = failing or (block.text is not text and may_show_failure(block.text))

@@ -21,6 +21,10 @@ PROBE = (
     r"|/(?:tmp|T)/(?:tmp\w{6,10}\.(?:c|cpp)\b|\w{1,40}Init\w{6,8}\.c\b)"
 )
 _NEXT_CHECK = r"checking (?:for|whether|if|to) .{1,200}\.\.\. |no$"  # configure goes on
+_COMPILER_TRIAL = (
+    r"able to compile a simple test|compiler works(?: failed|$)|'CMAKE_\w+_COMPILER_WORKS'"
+)
+_OTHER_TRIAL = r"configure:\d+: checking | failed with the following |kind: 'try_"
 _COMMAND = r" -c | -o | /c | /OUT:| -shared "
 _ENDS_COMMAND = (
     r"compilation terminated|\d errors? (?:generated|detected)|\*\*\* |^FAILED: |^collect2"
@@ -41,7 +45,14 @@ _WENT_ON = (
     r"|\b(?:epoch|step)\W{1,3}\d+\b(?!/\d+ :)(?=.{0,80}loss)|\d ?(?:it/s|s/it)\b|\b\d+ passed\b"
 )
 _FAILED = r"\*\*\* |(?i:\b(?:failed|error)\b)|\wError\b|^Traceback"
-OUTCOMES = (f"^(?:{PROMPT})", _SUCCEEDED, _WENT_ON, _FAILED, _FAILED_TO_BUILD)
+_MAKE_STOPS = r": \*\*\* "
+_MAKE_IGNORES = r"\] Error \d+ \(ignored\)$"
+# A missing object file may be what an ignored command should have made.
+_OWN_ERROR = r"^(?!.*\.(?:o|a|so)'?: No such)(?:.*:\d+: (?:fatal )?error: |.*cannot find -l)"
+OUTCOMES = (
+    *(f"^(?:{PROMPT})", _SUCCEEDED, _WENT_ON, _FAILED, _FAILED_TO_BUILD),
+    *(_MAKE_STOPS, _MAKE_IGNORES),
+)
 _SYSTEM = (
     r"/include/c\+\+/|/lib(?:64)?/(?:gcc|clang)/|\.sdk/|/MSVC/|/VC/include/|/Windows Kits/"
     r"|/usr/include/(?:[\w-]+-gnu\w*/)?(?:(?:bits|sys|linux|asm)/|(?:std\w+|math|time)\.h)"
@@ -88,10 +99,19 @@ def in_context(lines: Sequence[LogLine]) -> list[Context]:
 def _outcomes(backwards: Iterator[str]) -> Iterator[tuple[bool, str]]:
     """For each line: whether the run went on to succeed, and which package failed to build."""
     passed, failed, package = False, False, ""
+    ignored, unexplained = False, False
     for text in backwards:
-        yield passed, package
+        yield passed or ignored, package
+        # An error that make ignored still counts if make then stops with no other.
+        if compiled(_MAKE_STOPS).search(text):
+            ignored, unexplained = False, True
+        elif text.endswith("(ignored)") and compiled(_MAKE_IGNORES).search(text):
+            ignored = not unexplained
+        elif unexplained and compiled(_OWN_ERROR).match(text):
+            unexplained = False
         if compiled(PROMPT).match(text):
             passed, failed, package = False, False, ""
+            ignored, unexplained = False, False
         elif compiled(_SUCCEEDED).search(text) or (not failed and compiled(_WENT_ON).search(text)):
             passed = True
         elif not passed and compiled(_FAILED).search(text):
@@ -108,7 +128,12 @@ def is_probe(lines: Sequence[Context], at: int, *texts: str) -> bool:
     if not any(map(compiled(PROBE).search, texts)):
         return False
     before = lines[max(0, at - 30) : at]
-    return not any("able to compile a simple test" in each.text for each in before)
+    for each in reversed(before):
+        if compiled(_COMPILER_TRIAL).search(each.text):
+            return False
+        if compiled(_OTHER_TRIAL).search(each.text):
+            break
+    return True
 
 
 def origin_of(path: str) -> Origin:

@@ -27,7 +27,7 @@ def read(lines: Sequence[LogLine]) -> Iterator[InstallEvent]:
     start = "|".join(_UNSOLVED)
     # The name of the exception also shows in conda's source lines and in its own summary.
     for block in blocks(
-        lines, rf"^(?!critical +libmamba Could| *raise |.*import ).*(?:{start})", _END
+        lines, rf"^(?!critical +libmamba Could| *raise |.*import ).*\b(?:{start})", _END
     ):
         if re.search(_SOLVED, block[-1].text):
             continue

@@ -32,6 +32,7 @@ _AT_WORK = (
     r"|\b(?:running|listening|serving) (?:on|at)\b|\bstart(?:ing|ed) (?:the )?(?:server|training)"
     r"|startup complete|\bserver (?:is )?(?:started|ready|running)|\" 200\b|\b\d+ passed\b"
     r"|\b(?:finished|completed?|done|succeeded|successfully|saved)\b|exit (?:code|status):? 0\b"
+    r"|^checking .{1,200}\.\.\. \S|creating \./config\.status"
 )
 _NOT_WORK = r"(?i)error|fail|\bnot\b|n't|clean|shut|destroy|abort|\b(?:I|my|we)\b|\?"
 _ENTRY_POINTS = ("<module>", "_run_module_as_main", "_bootstrap", "_bootstrap_inner", "")

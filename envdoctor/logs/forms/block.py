@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from envdoctor.logs.forms.sections import before_last_section
+
 SIZE = 1 << 18  # characters
 _LONGEST = 1 << 22
 _TAIL = 1 << 14
@@ -55,7 +57,7 @@ def lines_with(text: str, phrases: Iterable[str]) -> Iterator[str]:
 
 
 def cut(chunks: Iterable[str]) -> Iterator[str]:
-    """The text in parts that end at a line's end, and if possible not inside a traceback."""
+    """The text in parts that end at a line's end, and if possible not in a traceback or test."""
     held: list[str] = []
     size, enough = 0, SIZE
     for chunk in chunks:
@@ -65,8 +67,9 @@ def cut(chunks: Iterable[str]) -> Iterator[str]:
             if size < enough:
                 continue
             text = "".join(held)
-            end = text.rfind("\n") + 1
-            busy = text.find("File ", -_TAIL) >= 0 or text.find("Traceback", -_TAIL) >= 0
+            end = before_last_section(text, text.rfind("\n") + 1)
+            tail = text[max(end - _TAIL, 0) :]
+            busy = "File " in tail or "Traceback" in tail
             if size < _LONGEST and (busy or not end):
                 held, enough = [text], size + SIZE
                 continue
