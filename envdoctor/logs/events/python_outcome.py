@@ -63,9 +63,11 @@ def goes_on(after: Sequence[LogLine], caught: bool) -> bool | None:
     Other ranks work on for a while after one has died, so an exit outweighs work before it unless
     the exception was caught.
     """
-    at_work = None
+    at_work, text = None, ""
     for line in after:
-        text = line.text.strip()[:400]
+        before, text = text, line.text.strip()[:400]
+        if text.startswith("configure: error:") and not before.endswith("... no"):
+            return False  # no later check accounts for it
         if compiled(PROMPT).match(text):
             return bool(at_work)
         if compiled(_EXIT).search(text):

@@ -94,7 +94,7 @@ PAIRS = {
     ),
     "configure goes on": (
         NO_CUPY + "checking for zlib.h... yes\n",
-        "checking for cupy... \n" + NO_CUPY + "configure: error: stopping\n",
+        NO_CUPY + "checking for zlib.h... yes\nconfigure: error: no bindings can be built\n",
         "python.package-missing",
     ),
 }
@@ -139,3 +139,9 @@ def test_a_line_at_level_info_is_not_called_a_failure():
     ).format
 
     assert explain(line("F")).not_checked and not explain(line("I")).not_checked
+
+
+def test_an_exception_is_not_blamed_for_a_later_check_of_configure():
+    failure = "checking for portaudio.h... no\nconfigure: error: portaudio.h not found\n"
+
+    assert ids(NO_CUPY + failure) == ["build.dependency-missing"]
