@@ -30,7 +30,7 @@ from envdoctor.logs.reports.sheet import MAX_MACHINES
 from envdoctor.logs.search import Log
 from envdoctor.logs.signatures import Signatures, load_signatures, regex
 from envdoctor.logs.text import CHUNK
-from envdoctor.logs.unexplained import failure_in, trouble_in, unknown_line_in
+from envdoctor.logs.unexplained import ends_at_work, failure_in, trouble_in, unknown_line_in
 from envdoctor.logs.whole import WholeLog
 from envdoctor.model.diagnosis import Area, Diagnosis, Skipped
 from envdoctor.model.errors import InputError
@@ -119,7 +119,8 @@ def _explain_log(log: CleanLog, here: bool, python: str | None, may_fork: bool) 
     if diagnosis.errors:
         return diagnosis
     # A suspect line that is no mere warning is the failure itself, and points to a cause.
-    failed = not all(re.search(_MILD, hit.quotes[0].text) for hit in _suspects(diagnosis, hits))
+    said = [hit.quotes[0] for hit in _suspects(diagnosis, hits)]
+    failed = not all(re.search(_MILD, e.text) or ends_at_work(whole, e.number) for e in said)
     failed |= any(lead.finding.severity is Severity.WARNING for lead in from_events)
     failed |= any(lead.first and lead.finding.severity is Severity.WARNING for lead in leads)
     failed &= not (unknown and first and first.lost)  # a suspect line cannot outweigh that
@@ -128,7 +129,8 @@ def _explain_log(log: CleanLog, here: bool, python: str | None, may_fork: bool) 
     ):
         skipped = [Skipped(UNEXPLAINED, reason), *diagnosis.skipped]
         return replace(diagnosis, skipped=tuple(skipped), unmet=(UNEXPLAINED,))
-    if failed or diagnosis.warnings and any(regex(FAILURE).search(e.quotes[0].text) for e in hits):
+    errors = (hit.quotes[0] for hit in hits if regex(FAILURE).search(hit.quotes[0].text))
+    if failed or diagnosis.warnings and not all(ends_at_work(whole, e.number) for e in errors):
         return replace(diagnosis, not_checked=(_UNPROVED,))  # the status is 0, so say it in words
     return replace(diagnosis, areas=(_FITS,) if passed and not findings and not crashed else ())
 

@@ -3,13 +3,17 @@
 import re
 from collections.abc import Container, Iterator
 
+from envdoctor.facts.log import LogLine
+from envdoctor.logs.events.python_outcome import goes_on
 from envdoctor.logs.reports.report_lines import FAILURE, TROUBLE, other_lines
 from envdoctor.logs.search import Log, shape_of
+from envdoctor.logs.signatures import regex
 from envdoctor.logs.text import Line
 from envdoctor.logs.whole import WholeLog
 from envdoctor.redact.output import safe_part
 
 _WIDTH = 240
+_END = 60  # lines
 # Its id, or the reason for a skip, may quote any error.
 _PASSED_TEST = r"^(?:PASSED|XFAIL|SKIPPED) \S|\.py::.* (?:PASSED|XFAIL|SKIPPED)\b"
 _ZEROS = str.maketrans("123456789", "0" * 9)
@@ -30,7 +34,25 @@ def failure_in(whole: WholeLog, explained: Container[str]) -> str:
                 reason = (
                     f"the cause of the failure in line {quote.number} was not found: {quote.text}"
                 )
+                if ends_at_work(whole, quote.number):
+                    reason = _may_be_a_failure(Line(quote.number, quote.text))
     return reason
+
+
+def ends_at_work(whole: WholeLog, number: int) -> bool:
+    """Whether the job works on or finishes after that line, with no exit or new trouble."""
+    if not (log := whole.last):
+        return False
+    end = map(LogLine, log.numbers[-_END:], log.bare[-_END:])
+    lines = [line for line in end if line.number >= number]
+    troubles = (at for at, line in enumerate(lines) if _is_trouble(line, number))
+    calm = lines[max(troubles, default=-1) + 1 :]
+    return goes_on(lines, caught=False) is True and goes_on(calm, caught=False) is True
+
+
+def _is_trouble(line: LogLine, number: int) -> bool:
+    text = line.text.strip()[:_WIDTH]
+    return line.number == number or bool(regex(FAILURE).search(text) or TROUBLE.search(text))
 
 
 def _is_open(shape: str, explained: Container[str]) -> bool:

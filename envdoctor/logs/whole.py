@@ -47,6 +47,7 @@ class WholeLog:
         self._found: dict[str, list[Found]] = {}
         first = next(passages(chunks))
         self.only = None if first.after else Log(first, keep)
+        self.last = self.only  # of a long log, once it has been read
 
     def __iter__(self) -> Iterator[Log]:
         return iter([self.only]) if self.only else (Log(e, self._keep) for e in self._passages())
@@ -74,8 +75,13 @@ class WholeLog:
             use(result)
 
         in_turn = on_two_cores if self._may_fork else on_one_core
-        in_turn(work_and_survey, use_both, self._passages())
+        in_turn(work_and_survey, use_both, map(self._note, self._passages()))
         self._all_read = True
+
+    def _note(self, passage: Passage) -> Passage:
+        if not passage.after:
+            self.last = Log(passage, self._keep)
+        return passage
 
     @property
     def _unmet(self) -> set[str]:

@@ -187,3 +187,33 @@ def test_an_error_that_is_measured_or_tested_is_not_called_the_failure(line, is_
     reason = envdoctor.explain(line).skipped[0].reason
 
     assert reason.startswith("the cause of the failure") == is_failure
+
+
+@pytest.mark.parametrize("steps", [1, 100_000])
+@pytest.mark.parametrize(
+    "line", ["No CUDA GPUs are available", "CUDA error: no CUDA-capable device is detected"]
+)
+def test_a_job_that_finds_no_gpu_and_finishes_is_not_said_to_have_failed(line, steps):
+    worked = f"{line}\n" + "epoch 1 loss 0.3\n" * steps
+    finished = envdoctor.explain(worked + "Training finished\n")
+
+    assert finished.warnings and not finished.not_checked
+    for ending in ("Killed\ndone\n", "the job hangs here\n"):
+        assert envdoctor.explain(worked + ending).not_checked
+
+
+@pytest.mark.parametrize(
+    "ending, is_failure",
+    [
+        ("Epoch 1/2\n", False),
+        ("Successfully installed idna-3.10\n", False),
+        ("", True),
+        ("Epoch 1/2\nrank 1 died\n", True),
+        ("exit code 1\nupload finished\n", True),
+    ],
+)
+def test_an_error_after_which_the_job_works_on_only_may_be_a_failure(ending, is_failure):
+    diagnosis = envdoctor.explain(f"error: the first attempt gave no answer\n{ending}")
+
+    assert diagnosis.exit_status() == 3
+    assert diagnosis.skipped[0].reason.startswith("the cause of the failure") == is_failure

@@ -14,6 +14,7 @@ from envdoctor.logs.events import build_wordings as wordings
 from envdoctor.logs.events.build_complaints import FAILED_BUILD, complaints
 from envdoctor.logs.events.build_sentences import read_sentence
 from envdoctor.logs.events.build_wordings import stated
+from envdoctor.logs.events.outcomes import FAILED, SUCCEEDED
 from envdoctor.logs.events.python_lines import compiled
 from envdoctor.logs.events.python_outcome import PROMPT
 from envdoctor.logs.events.reader import Reader
@@ -84,18 +85,12 @@ _MAKE = (
     r"|\.mk)\S{0,20}:\d+) ?: \*\*\* (.*)"
 )
 _ANOTHERS_FAILURE = r"\[|Waiting for|Deleting|Es wird auf|正在等待"
-_SUCCEEDED = (
-    r"Build files have been written|^config\.status: creating|^Build targets in project"
-    r"|^Successfully (?:built|installed)|Build completed successfully|^\[100%\] Built target"
-    r"|^\* DONE \(|^Installed \d+ packages?|^Finished processing dependencies"
-)
-_FAILED = (
-    r"\*\*\* |build stopped|Configuring incomplete|CMake Error|configure: error|\bERROR\b|^FAILED"
-    r"|^error\b|\w(?:Error|Exception): |^Failed\b|\bfailed with\b|exit (?:code|status):? [1-9]"
-    r"|non-zero (?:exit|code)|^× "
-)
 _NO_PROGRAM = r"\*\*\* .*\b(?:127|9009)$|(?:code|status)\W{1,3}(?:127|9009)\b|^make \(e=2\)"
 _BUILDING = r"\*\*\* |^FAILED: |ninja: |MSB\d{4}|autoreconf|building wheel|running build"
+_ONLY_STOPS = (
+    r"(?i)\W*(?:(?:can ?not|can't|unable to) (?:continue|proceed)|abort\w*|exiting|giving up"
+    r"|stopping|see above)\W*$"
+)
 _CONFIGURING = r"-- |checking |CMake (?:Error|Warning)|configure: "
 
 
@@ -190,11 +185,11 @@ class _Log:
 
     @cached_property
     def _successes(self) -> list[int]:
-        return [at for at, text in enumerate(self.texts) if compiled(_SUCCEEDED).search(text)]
+        return [at for at, text in enumerate(self.texts) if compiled(SUCCEEDED).search(text)]
 
     @cached_property
     def _failures(self) -> list[int]:
-        return [at for at, text in enumerate(self.texts) if compiled(_FAILED).search(text)]
+        return [at for at, text in enumerate(self.texts) if compiled(FAILED).search(text)]
 
     @cached_property
     def _failed_checks(self) -> dict[str, LogLine]:
@@ -356,6 +351,11 @@ class _Log:
             self.next = at + 12
         else:
             problems, checks = self._sentence(at, message)
+        # A script may give its reason as a warning, and then only say that it stops.
+        warning = self.texts[at - 1].partition("configure: WARNING: ")[2] if at else ""
+        if warning and not problems and compiled(_ONLY_STOPS).match(message):
+            problems, checks = self._sentence(at - 1, warning)
+            checks = (self.lines[at - 1], *checks)
         return replace(error, problems=problems, quoted=checks)
 
     def _make(self, at: int, tool: Tool, message: str) -> BuildError | None:
@@ -466,5 +466,5 @@ def describe(error: BuildError) -> str:
 
 
 READER = Reader(
-    BuildErrors, (*_PHRASES, *FAILED_BUILD), read, describe, outcomes=(_SUCCEEDED, _FAILED)
+    BuildErrors, (*_PHRASES, *FAILED_BUILD), read, describe, outcomes=(SUCCEEDED, FAILED)
 )

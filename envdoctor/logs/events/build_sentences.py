@@ -92,6 +92,8 @@ def read_sentence(
         return BuildProblem("package", lacking[1], (f"{lacking[2]} support",), certain=False), ()
     name = name or _named(_MISSING, text)[0]
     check = _failed_check(name, before) if name else None
+    if check and not name.endswith((".h", ".hpp")):
+        name = name.partition("/")[0]  # of "Cairo/X11", the part that the check was for
     if not check and before and (name or compiled(r"(?i)not found|missing").search(text)):
         # configure stops right after the check that failed.
         last = compiled(_FAILED_CHECK).match(before[0].text)

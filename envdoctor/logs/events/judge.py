@@ -139,7 +139,7 @@ class EventJudge:
     def _own_events(self, reader: Reader, log: Log, lines: list[LogLine]) -> tuple[Any, ...]:
         own = range(log.numbers[log.own_lines[0]], log.numbers[log.own_lines[-1]] + 1)
         found = tuple(each for each in self._events(reader, lines) if each.line.number in own)
-        if not (found and reader.outcomes) or log is self._whole.only:
+        if not (reader.outcomes and any(map(reader.needs_outcomes, found))) or self._whole.only:
             return found
         # A build may get past an error, and say so megabytes later.
         numbers = {each.line.number for each in found}

@@ -7,6 +7,17 @@ from itertools import chain, islice
 from envdoctor.logs.search import Log
 from envdoctor.logs.whole import WholeLog
 
+# How a step of a build or an install ends.
+SUCCEEDED = (
+    r"Build files have been written|^config\.status: creating|^Build targets in project"
+    r"|^Successfully (?:built|installed)|Build completed successfully|^\[100%\] Built target"
+    r"|^\* DONE \(|^Installed \d+ packages?|^Finished processing dependencies"
+)
+FAILED = (
+    r"\*\*\* |build stopped|Configuring incomplete|CMake Error|configure: error|\bERROR\b|^FAILED"
+    r"|^error\b|\w(?:Error|Exception): |^Failed\b|\bfailed with\b|exit (?:code|status):? [1-9]"
+    r"|non-zero (?:exit|code)|^× "
+)
 _ENDS = 10  # lines that are kept of each kind, from the start of a passage and from its end
 _NEAREST = 30  # passages that are shown after an error; the last ones of the log are shown too
 

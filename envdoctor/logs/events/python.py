@@ -14,6 +14,7 @@ from envdoctor.facts.log_python import (
     root_of,
 )
 from envdoctor.logs.events import python_outcome
+from envdoctor.logs.events.outcomes import FAILED, SUCCEEDED
 from envdoctor.logs.events.python_lines import Token, compiled, tokens
 from envdoctor.logs.events.reader import Reader
 
@@ -361,7 +362,7 @@ def read(lines: Sequence[LogLine]) -> Iterator[Traceback]:
     drafts = parser.finish()
     index = {id(line): at for at, line in enumerate(lines)} if drafts else {}
     found: list[Traceback] = []
-    following = len(lines)
+    following, steps = len(lines), python_outcome.Steps(lines)
     for draft in reversed(drafts):
         start, end = index[id(draft.start)], index[id(draft.end)] + 1
         after = lines[end : min(following, end + _AFTER)]
@@ -369,6 +370,8 @@ def read(lines: Sequence[LogLine]) -> Iterator[Traceback]:
         goes_on = python_outcome.goes_on(after, caught=printed != "uncaught")
         if goes_on is None:  # as after the next one, if that follows closely
             goes_on = bool(found) and following <= end + _AFTER and found[-1].goes_on
+        if python_outcome.in_traced_script(after) and not goes_on:
+            goes_on = steps.next_succeeds(end)
         chain = _chain(draft)
         before = tuple(lines[max(0, start - _BEFORE) : start])
         goes_on = goes_on and printed != "crash"
@@ -382,5 +385,11 @@ _ONE_LINE = (
     ": No module named", "for custom nodes: ",
 )  # fmt: skip
 READER = Reader(
-    Tracebacks, ("most recent call", 'File "', *_ONE_LINE), read, python_outcome.describe, _ONE_LINE
+    Tracebacks,
+    ("most recent call", 'File "', *_ONE_LINE),
+    read,
+    python_outcome.describe,
+    _ONE_LINE,
+    outcomes=(SUCCEEDED, FAILED),
+    needs_outcomes=lambda traceback: python_outcome.in_traced_script(traceback.after),
 )

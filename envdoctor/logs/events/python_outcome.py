@@ -1,9 +1,12 @@
 """Tells who printed a traceback, whether the program went on, and whose code raised it."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
+from functools import cached_property
 
 from envdoctor.facts.log import LogLine
 from envdoctor.facts.log_python import Frame, Printed, Traceback
+from envdoctor.logs.events.outcomes import FAILED, SUCCEEDED
 from envdoctor.logs.events.python_lines import compiled
 
 PROMPT = (
@@ -31,10 +34,12 @@ _AT_WORK = (
     r"(?i)\b(?:epoch|step|iter(?:ation)?)\W{1,3}\d|\bloss\W{1,3}\d|\d ?(?:it/s|s/it)\b"
     r"|\b(?:running|listening|serving) (?:on|at)\b|\bstart(?:ing|ed) (?:the )?(?:server|training)"
     r"|startup complete|\bserver (?:is )?(?:started|ready|running)|\" 200\b|\b\d+ passed\b"
-    r"|\b(?:finished|completed?|done|succeeded|successfully|saved)\b|exit (?:code|status):? 0\b"
-    r"|^checking .{1,200}\.\.\. \S|creating \./config\.status"
+    r"|\b(?:finished|completed?|done|succeeded|successfully|saved)\b"
+    r"|exit (?:(?:code|status):? )?0\b|^checking .{1,200}\.\.\. \S|creating \./config\.status"
 )
 _NOT_WORK = r"(?i)error|fail|\bnot\b|n't|clean|shut|destroy|abort|\b(?:I|my|we)\b|\?"
+_TRACED = r"\s*\++ \w"
+_EXCEPTION = r"[\w.]+(?:Error|Exception): "
 _ENTRY_POINTS = ("<module>", "_run_module_as_main", "_bootstrap", "_bootstrap_inner", "")
 
 
@@ -79,6 +84,33 @@ def goes_on(after: Sequence[LogLine], caught: bool) -> bool | None:
         if at_work and caught:
             return True
     return at_work
+
+
+def in_traced_script(after: Sequence[LogLine]) -> bool:
+    """Whether a shell under `set -x` runs its next command."""
+    return bool(after and compiled(_TRACED).match(after[0].text))
+
+
+class Steps:
+    """How the steps of a build or an install ended. A trace puts thousands of lines between."""
+
+    def __init__(self, lines: Sequence[LogLine]) -> None:
+        self._lines = lines
+
+    def next_succeeds(self, at: int) -> bool:
+        index = bisect_left(self._ends, (at, False))
+        return index < len(self._ends) and self._ends[index][1]
+
+    @cached_property
+    def _ends(self) -> list[tuple[int, bool]]:
+        """Another exception ends no step, as the script may get past that one too."""
+        ends, no_end = compiled(f"{SUCCEEDED}|{FAILED}"), compiled(rf"{_TRACED}|{_EXCEPTION}")
+        texts = enumerate(line.text.strip()[:400] for line in self._lines)
+        return [
+            (at, bool(compiled(SUCCEEDED).search(text)))
+            for at, text in texts
+            if not no_end.match(text) and ends.search(text)
+        ]
 
 
 def describe(traceback: Traceback) -> str:

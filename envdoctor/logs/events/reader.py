@@ -23,3 +23,4 @@ class Reader(NamedTuple):
     one_line: tuple[str, ...] = ()
     # Regexes of the lines that tell what came of an event. They are read at any distance after it.
     outcomes: tuple[str, ...] = ()
+    needs_outcomes: Callable[[Any], bool] = lambda event: True  # finding them takes a reading

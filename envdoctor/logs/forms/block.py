@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from envdoctor.logs.forms.sections import before_last_section
+from envdoctor.logs.forms.traces import before_last_command
 
 SIZE = 1 << 18  # characters
 _LONGEST = 1 << 22
@@ -67,7 +68,7 @@ def cut(chunks: Iterable[str]) -> Iterator[str]:
             if size < enough:
                 continue
             text = "".join(held)
-            end = before_last_section(text, text.rfind("\n") + 1)
+            end = before_last_section(text, before_last_command(text, text.rfind("\n") + 1))
             tail = text[max(end - _TAIL, 0) :]
             busy = "File " in tail or "Traceback" in tail
             if size < _LONGEST and (busy or not end):

@@ -30,7 +30,7 @@ _KINDS = (
     # config.log
     _Kind(
         (": checking ", ": $? = "),
-        _CHECKING,
+        rf"{_CHECKING}|configure:\d+: result: ",  # some trials are run with no "checking"
         rf"{_CHECKING}|configure:\d+: (?:creating |result: .{{0,500}}$(?!{_CONFIGURE_STOPS}))",
         r"configure(?::\d+)?: (?:error:|exit) ",
     ),

@@ -1,12 +1,21 @@
-"""Drops what a tracer shows of a program's own text, which may hold messages never printed."""
+"""Drops what a tracer shows of a program's own text, and of commands that it lets fail."""
 
 import re
 
 from envdoctor.logs.text import split_prefix
 
 # Each regex starts with a literal, which makes it many times quicker.
-_SHELL = r"\+ [^\n']{1,300}'.*"
-_QUOTED = r"'[^']*'"
+# A word in quotes may span lines. dash quotes nothing, so it must end before the next command.
+_SHELL = (
+    r"\+ [^\n']{1,300}(?=')"
+    r"(?:'[^'\n]*'|\\'|(?<=[ ='])'[^'\n]*(?:\n(?![^'\n]{0,80}?\+ )[^'\n]*){1,200}'(?![^\s\\])|.)*"
+)
+_TRUE = r"\+ true\r?\n"
+# A command that prints more did some work, and its failure may matter.
+_PROBE, _PROBE_LINES = 2000, 8
+_SIGNS = ("rror", "ERROR", "ail", "not ", "No ")  # of a probe that failed
+_QUOTED = r"\\'|'[^']*'"
+_NEAR_END = 1 << 13  # characters
 _CMAKE = r"\):  (?<=\d\):  )\w+\(.*"
 _PYTHON = r"clear\[[12]\] \w+(?=\r?\n)"
 _LOOKUP = r": error: symbol lookup error: .*"
@@ -17,6 +26,8 @@ def without_traces(text: str, last: bool) -> str:
     """Of `set -x`, `cmake --trace`, `python -vv` and LD_DEBUG. `last` is whether the log ends."""
     if "+" in text and "'" in text:
         text = re.sub(_SHELL, _without_arguments, text)
+    if "+" in text and "+ true" in text and any(map(text.__contains__, _SIGNS)):
+        text = _without_tolerated_probes(text)
     if ")" in text and "):  " in text:
         text = re.sub(_CMAKE, "):", text)
     if "#" in text and "clear[" in text:
@@ -28,6 +39,20 @@ def without_traces(text: str, last: bool) -> str:
     return text
 
 
+def before_last_command(text: str, end: int) -> int:
+    """Where to cut the text, at or shortly before `end`, so that a traced command stays whole."""
+    first = max(end - _NEAR_END, end // 2)
+    at = text.rfind("+ ", first, end)
+    while at >= 0 and (command := _command(text, at)):
+        start = text.rfind("\n", 0, at) + 1
+        at = text.rfind("+ ", first, start)
+        before = _command(text, at) if at >= 0 else ""
+        # These are judged together with the command before them.
+        if "+ true" not in before + command and not before.startswith(f"+{command.split()[0]}"):
+            return start or end
+    return end
+
+
 def _without_arguments(found: re.Match[str]) -> str:
     text, at = found.string, found.start()
     start = text.rfind("\n", 0, at) + 1
@@ -37,4 +62,35 @@ def _without_arguments(found: re.Match[str]) -> str:
     # After a command one level deeper, an assignment holds that command's output.
     before = text[text.rfind("\n", 0, max(start - 1, 0)) + 1 : start]
     captured = re.match(r"\+ (?:\w+ )?\w+=", found[0]) and f"{depth}+ " in before
-    return found[0] if captured else re.sub(_QUOTED, "''", found[0])
+    return found[0] if captured else re.sub(_QUOTED, _emptied, found[0])
+
+
+def _emptied(found: re.Match[str]) -> str:
+    return "''" + "\n" * found[0].count("\n")
+
+
+def _without_tolerated_probes(text: str) -> str:
+    """Drops the few lines that `COMMAND || true` printed, if the script goes on to another one."""
+    pieces: list[str] = []
+    done = 0
+    for found in re.finditer(_TRUE, text):
+        end = text.rfind("\n", 0, found.start()) + 1
+        at = text.rfind("+ ", max(end - _PROBE, done), end)
+        start = text.find("\n", at) + 1
+        if at < 0 or start == end or text.count("\n", start, end) > _PROBE_LINES:
+            continue
+        if not any(map(text[start:end].__contains__, _SIGNS)):
+            continue
+        tried, true, following = (_command(text, each) for each in (at, end, found.end()))
+        # `while true` prints the same, and then runs the command again.
+        if tried and true and following and following != tried:
+            pieces += text[done:start], "\n" * text.count("\n", start, end)
+            done = end
+    return "".join((*pieces, text[done:]))
+
+
+def _command(text: str, at: int) -> str:
+    """The traced command in the line at that offset; empty if it is another line."""
+    line = text[text.rfind("\n", 0, at) + 1 : at + _PROBE].partition("\n")[0]
+    command = split_prefix(line)[1]
+    return command if command.startswith("+") else ""

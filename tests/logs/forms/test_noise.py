@@ -40,7 +40,8 @@ NO_CUPY = (
     'Traceback (most recent call last):\n  File "<string>", line 1, in <module>\n'
     "ModuleNotFoundError: No module named 'cupy'\n"
 )
-GPU, BLAS = "gpu.memory-low", "blas.missing"
+NO_SMI = "build.sh: line 1: nvidia-smi: command not found\n"
+GPU, BLAS, DRIVER = "gpu.memory-low", "blas.missing", "driver.missing"
 
 # A healthy log, a failure that is much like it, and the failure's cause.
 PAIRS = {
@@ -79,6 +80,27 @@ PAIRS = {
     ),
     "set -x": (f"+ grep -q '{OOM}' out\n", f"+ echo '{OOM}'\n{OOM}\n", GPU),
     "set -x variable": (f"12:00:01 + SIGN='{OOM}'\n", f"++ ./app\n+ OUT='{OOM}'\n", GPU),
+    "set -x, several lines": (
+        f"+ HELP='If you see\n{OOM}\nthen use a smaller batch'\n",
+        f"+ echo 'tis time\n+ ./app\n{OOM}\nin layer 'fc'\n",
+        GPU,
+    ),
+    "set -x, several lines of output": (
+        f"+ printf '%s' 'it'\\''s\n{OOM}' 3\n",
+        f"++ ./app\n+ OUT='step 1\n{OOM}'\n",
+        GPU,
+    ),
+    "|| true": (f"+ nvidia-smi\n{NO_SMI}+ true\n+ ls\n", f"+ nvidia-smi\n{NO_SMI}+ ls\n", DRIVER),
+    "while true": (
+        f"12:00:01 + ./app\n{OOM}\n12:00:02 + true\n12:00:02 + ls\n",
+        f"+ true\n+ ./app\n{OOM}\n+ true\n+ ./app\n",
+        GPU,
+    ),
+    "|| true after work": (
+        f"+ ./app\n{OOM}\n+ true\n+ ls\n",
+        "+ ./app\n" + "loading\n" * 20 + f"{OOM}\n+ true\n+ ls\n",
+        GPU,
+    ),
     "cmake --trace": (
         f"/src/CMakeLists.txt(4):  set(SIGN {OOM} )\n",
         f"/src/pool.cu(4): {OOM}\n",
@@ -132,6 +154,17 @@ def test_a_passed_test_stays_whole_where_a_long_log_is_cut():
     assert ids(before + GTEST + steps * 100 + GTEST_OK) == []
 
 
+@pytest.mark.parametrize("name", [name for name in PAIRS if "set -x" in name or "true" in name])
+def test_a_traced_command_stays_whole_where_a_long_log_is_cut(name):
+    noise, failure, cause = PAIRS[name]
+    command = "+ : " + "x" * 250 + "\n"
+
+    for text, causes in (noise, []), (failure, [cause]):
+        for inside in range(5, len(text), len(text) // 4):
+            count, rest = divmod(SIZE - inside - 1, len(command))
+            assert ids(command * count + " " * rest + "\n" + text + command) == causes
+
+
 def test_a_line_at_level_info_is_not_called_a_failure():
     line = (
         "{}0000 00:00:17.8 55 dso_loader.cc:73] Could not load dynamic library 'libcuda.so.1'; "
@@ -145,3 +178,38 @@ def test_an_exception_is_not_blamed_for_a_later_check_of_configure():
     failure = "checking for portaudio.h... no\nconfigure: error: portaudio.h not found\n"
 
     assert ids(NO_CUPY + failure) == ["build.dependency-missing"]
+
+
+def test_a_trial_of_configure_with_no_checking_line_is_not_called_the_failure():
+    trial = f"configure:9: result: gcc -E\nconfigure:10: gcc -E a.c\n{NO_MKL}configure:10: $? = 1\n"
+    start = "configure:8: checking how to run the C preprocessor\n" + trial
+
+    assert ids(start + NEXT_CHECK + "configure: exit 0\n") == []
+    assert BLAS in ids(start + "configure:11: error: C preprocessor fails sanity check\n")
+
+
+@pytest.mark.parametrize("lines", [200, 100_000])
+def test_an_exception_that_a_traced_script_gets_past_is_no_cause_at_any_distance(lines):
+    start = ("+ python -c x\n" + NO_CUPY + "+ test -n x\n" * lines) * 2
+    configured = "config.status: creating Makefile\n"
+
+    assert ids(start + configured) == []
+    assert ids(start + configured + GONE) == ["loader.library-missing"]
+    assert ids(start + STOPS + configured) == ids(start) == ["python.package-missing"]
+
+
+def test_an_exception_that_an_install_answered_is_not_blamed_for_a_later_build():
+    start = f"+ python -c x\n{NO_CUPY}+ pip install cupy\nSuccessfully installed cupy-13.0\n"
+
+    assert ids(f"{start}+ make\n{NO_MKL}{STOPS}") == [BLAS]
+
+
+def test_the_warning_before_a_bare_stop_of_configure_is_its_reason():
+    start = (
+        "checking for CAIRO... no\n"
+        "configure: WARNING: --enable-cairo requested, but Cairo/X11 support was not found\n"
+    )
+    (finding,) = explain(start + "configure: error: Cannot continue\n").findings
+
+    assert "cairo" in finding.summary.lower() and "X11" not in finding.summary
+    assert not explain(start + "configure: error: bad value for --with-level\n").errors
