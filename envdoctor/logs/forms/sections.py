@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_NEAR_END = 1 << 16  # characters
+_NEAR_END, _LINE = 1 << 16, 4000  # characters
 
 
 class _Kind(NamedTuple):
@@ -102,7 +102,7 @@ def _passed(text: str, kind: _Kind) -> Iterator[tuple[int, int]]:
             yield start, end
         # Where two sections are open, as under mpirun, a line may be from either.
         alone = start is None or passed
-        start = text.find("\n", at) + 1 if is_start(text, at) else None
+        start = (text.find("\n", at, at + _LINE) + 1 or None) if is_start(text, at) else None
 
 
 def _without_passed_ctests(text: str) -> str:

@@ -8,7 +8,8 @@ from envdoctor.logs.text import split_prefix
 # A word in quotes may span lines. dash quotes nothing, so it must end before the next command.
 _SHELL = (
     r"\+ [^\n']{1,300}(?=')"
-    r"(?:'[^'\n]*'|\\'|(?<=[ ='])'[^'\n]*(?:\n(?![^'\n]{0,80}?\+ )[^'\n]*){1,200}'(?![^\s\\])|.)*"
+    r"(?:'[^'\n]*'|\\'|(?<=[ ='])'[^'\n]*(?:\n(?![^'\n]{0,80}?\+ )[^'\n]*){1,200}'(?![^\s\\])"
+    r"|[^'\\\n]+|.){0,5000}"  # each round takes memory
 )
 _TRUE = r"\+ true\r?\n"
 # A command that prints more did some work, and its failure may matter.

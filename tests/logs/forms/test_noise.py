@@ -1,9 +1,12 @@
 """What a healthy job prints is no finding, and the same words in a failure still are."""
 
+import tracemalloc
+
 import pytest
 
 from envdoctor import explain
 from envdoctor.logs.forms.block import SIZE
+from envdoctor.logs.forms.traces import without_traces
 
 OOM = "CUDA error: out of memory"
 GONE = "./app: error while loading shared libraries: libgone.so.1: cannot open shared object file\n"
@@ -213,3 +216,15 @@ def test_the_warning_before_a_bare_stop_of_configure_is_its_reason():
 
     assert "cairo" in finding.summary.lower() and "X11" not in finding.summary
     assert not explain(start + "configure: error: bad value for --with-level\n").errors
+
+
+def test_an_endless_traced_command_takes_no_more_memory_than_its_text():
+    text = "+ echo " + "'a' " * 250_000 + "\n"
+    tracemalloc.start()
+    try:
+        without_traces(text, last=True)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+    assert peak < 10 * len(text)
