@@ -9,6 +9,7 @@ from envdoctor.building.shell_lines import split, unquoted
 from envdoctor.host import Host
 from envdoctor.host.pythons import interpreter_in, is_python, shebang_program
 from envdoctor.model.fact import Unknown, known
+from envdoctor.targets.arguments import absolute
 
 # These start the rest of their line in the same environment.
 _LAUNCHERS = {
@@ -31,12 +32,13 @@ Python = str | Unknown | None  # None: it names none, so any that it starts is t
 
 def program_of(host: Host, command: Sequence[str]) -> str | None:
     """The file that does the work. Links stay, as a venv's python is one."""
-    words = _after_launchers(host, command, os.getcwd())
-    return _on_path(host, words[0], os.getcwd()) if words else None
+    cwd = absolute(".")
+    words = _after_launchers(host, command, cwd)
+    return _on_path(host, words[0], cwd) if words else None
 
 
 def python_of_command(host: Host, command: Sequence[str]) -> Python:
-    cwd = os.getcwd()
+    cwd = absolute(".")
     words = _after_launchers(host, command, cwd)
     if not words or (script := _shell_script(host, words, cwd)) is None:
         return _python_of(host, words, cwd)

@@ -390,3 +390,12 @@ def test_a_fix_is_not_written_for_a_python_that_did_not_run(tmp_path):
     assert named["commands"] == [f"{env.python} -m pip install PyYAML"]
     assert [(e["id"], e["commands"]) for e in hidden["findings"]] == [(named["id"], [])]
     assert "--python" in text_of(hidden["findings"][0])
+
+
+def test_a_failure_in_a_deleted_folder_is_explained(tmp_path):
+    (gone := tmp_path / "gone").mkdir()
+    job = f"rmdir {gone}; echo RuntimeError: CUDA out of memory.; exit 7"
+
+    done, answer = explained("sh", "-c", job, cwd=gone)
+
+    assert done.returncode == 7 and "gpu.memory-low" in [e["id"] for e in answer["findings"]]
