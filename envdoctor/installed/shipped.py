@@ -33,8 +33,10 @@ class Shipped:
 
         `loads` is what ld.so does for the roots when nothing is preloaded.
         """
+        if manifest.conda_spec:
+            return {}
         borrowed = {path: load for load in loads if (path := self._borrowed(manifest, load))}
-        if manifest.conda_spec or not borrowed:
+        if not borrowed:
             return {}
         process = self._linker.start(self._python)
         for path in (path for path, load in borrowed.items() if not load.path):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from itertools import count
-from typing import IO, NamedTuple
+from typing import IO, AnyStr, NamedTuple
 
 from envdoctor.model.errors import InputError
 
@@ -154,6 +154,21 @@ def without_prefixes(text: str) -> list[str]:
     if "\r" in text:
         text = "\n".join(line.strip("\r") for line in text.split("\n")).replace("\r", "\n")
     return list(map(str.rstrip, _PREFIX.sub("\n", "\n" + text).split("\n")[1:]))
+
+
+def holds(text: AnyStr, phrase: AnyStr) -> bool:
+    """`phrase in text`. A search for one character is many times quicker, and often settles it."""
+    return all(map(text.__contains__, phrase)) and phrase in text
+
+
+def blanked(text: str, spans: Iterable[tuple[int, int]]) -> str:
+    """Only the line ends are left of these spans, which are in order."""
+    pieces: list[str] = []
+    done = 0
+    for start, end in spans:
+        pieces += text[done:start], "\n" * text.count("\n", start, end)
+        done = end
+    return "".join((*pieces, text[done:]))
 
 
 def split_prefix(line: str) -> tuple[str, str]:

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 
 from envdoctor.logs.needs import Need, alternatives_of
+from envdoctor.logs.text import holds
 
 LETTERS = bytes(e if chr(e) in string.ascii_lowercase + "\n" else 32 for e in range(256))
 _ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
@@ -49,10 +50,10 @@ class Letters:
     def _has_symbols(self, run: bytes) -> bool:
         if run not in self._symbols:
             if self._shapes:
-                possible = _has(self._shapes, run.translate(_ZEROS))
+                possible = holds(self._shapes, run.translate(_ZEROS))
                 self._symbols[run] = possible and run in self._data
             else:
-                self._symbols[run] = _has(self._data, run)
+                self._symbols[run] = holds(self._data, run)
         return self._symbols[run]
 
     def _meets(self, need: Need) -> bool:
@@ -142,11 +143,6 @@ def _runs_of(phrase: str) -> list[bytes]:
 @cache
 def _inner_words(phrase: str) -> list[bytes]:
     return list(filter(None, re.split(b"[ \n]", lower_bytes(phrase).translate(LETTERS))[1:-1]))
-
-
-def _has(data: bytes, run: bytes) -> bool:
-    # A search for one byte is many times quicker, and often enough.
-    return all(map(data.__contains__, run)) and run in data
 
 
 def _starting(start: bytes, ordered: list[bytes]) -> list[bytes]:

@@ -50,9 +50,10 @@ def with_needs(needs: Needs, given: Mapping[str, Any], folder: str | None) -> Ne
                 raise InputError(f"gpus must be a whole number, not {value!r}.")
             value = int(value)
         elif key == "disk":
-            for url in (each for each in _disks(value) if "://" in str(each)):
-                raise InputError(f"disk takes folders on this machine, and {url} is a URL.")
-            sizes = {_path(path, folder): _size(key, size) for path, size in _disks(value).items()}
+            disks = _disks(value)
+            if urls := [each for each in disks if "://" in str(each)]:
+                raise InputError(f"disk takes folders on this machine, and {urls[0]} is a URL.")
+            sizes = {_path(path, folder): _size(key, size) for path, size in disks.items()}
             value = {**needs.disk, **sizes}
         else:
             value = _size(key, value)

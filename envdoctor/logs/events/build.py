@@ -75,6 +75,7 @@ _PHRASES = (
     *_SHELL,
     *commands.NO_FILE,
 )
+_MARKS = [e.replace("`", "'").lower() for e in (*_PHRASES, "ERROR: ", "Configuring incomplete")]
 
 _CMAKE = r"CMake Error(?: \(dev\))?(?: (?:at|in) (.{1,600}?)(?: \((\w+)\))?:$|: ?(.*))"
 _CMAKE_END = r"-- |CMake (?:\w+ )?(?:Error|Warning|Generate)|Call Stack|Traceback |Generators$|```"
@@ -118,8 +119,7 @@ class _Log:
         whole = _with_plain_quotes("\n".join(self.texts)).lower()
         starts = [match.end() for match in compiled("\n").finditer(whole)]
         found = set()
-        for each in (*_PHRASES, "ERROR: ", "Configuring incomplete"):
-            phrase = _with_plain_quotes(each).lower()
+        for phrase in _MARKS:
             at = whole.find(phrase)
             while at >= 0:
                 found.add(bisect_right(starts, at))

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from envdoctor.logs.text import blanked, holds
+
 _NEAR_END, _LINE = 1 << 16, 4000  # characters
 
 
@@ -62,17 +64,12 @@ _CTEST_LINE = (
 
 def without_passed_sections(text: str) -> str:
     """Their lines are left empty."""
-    if _holds(text, _CTEST_START):
+    if holds(text, _CTEST_START):
         text = _without_passed_ctests(text)
     for kind in _KINDS:
-        if all(_holds(text, sign) for sign in kind.signs):
-            pieces: list[str] = []
-            done = 0
-            for start, end in _passed(text, kind):
-                pieces += text[done:start], "\n" * text.count("\n", start, end)
-                done = end
-            text = "".join((*pieces, text[done:]))
-    if _holds(text, "configure:"):  # config.log numbers the message that configure stopped with
+        if all(holds(text, sign) for sign in kind.signs):
+            text = blanked(text, _passed(text, kind))
+    if holds(text, "configure:"):  # config.log numbers the message that configure stopped with
         text = re.sub(r"configure:\d+: error: ", "configure: error: ", text)
     return text
 
@@ -82,13 +79,8 @@ def before_last_section(text: str, end: int) -> int:
     first = max(end - _NEAR_END, end // 2)
     signs = (_CTEST_START, *(kind.signs[0] for kind in _KINDS))
     tail = text[first:end]
-    starts = [first + tail.rfind(sign) for sign in signs if _holds(tail, sign)]
+    starts = [first + tail.rfind(sign) for sign in signs if holds(tail, sign)]
     return text.rfind("\n", first, min(starts, default=end)) + 1 or end
-
-
-def _holds(text: str, phrase: str) -> bool:
-    """A search for one character is many times quicker, and often settles it."""
-    return all(map(text.__contains__, phrase)) and phrase in text
 
 
 def _passed(text: str, kind: _Kind) -> Iterator[tuple[int, int]]:

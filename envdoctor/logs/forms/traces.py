@@ -1,8 +1,9 @@
 """Drops what a tracer shows of a program's own text, and of commands that it lets fail."""
 
 import re
+from collections.abc import Iterator
 
-from envdoctor.logs.text import split_prefix
+from envdoctor.logs.text import blanked, holds, split_prefix
 
 # Each regex starts with a literal, which makes it many times quicker.
 # A word in quotes may span lines. dash quotes nothing, so it must end before the next command.
@@ -27,9 +28,9 @@ def without_traces(text: str, last: bool) -> str:
     """Of `set -x`, `cmake --trace`, `python -vv` and LD_DEBUG. `last` is whether the log ends."""
     if "+" in text and "'" in text:
         text = re.sub(_SHELL, _without_arguments, text)
-    if "+" in text and "+ true" in text and any(map(text.__contains__, _SIGNS)):
-        text = _without_tolerated_probes(text)
-    if ")" in text and "):  " in text:
+    if holds(text, "+ true") and any(map(text.__contains__, _SIGNS)):
+        text = blanked(text, _tolerated_probes(text))
+    if holds(text, "):  "):
         text = re.sub(_CMAKE, "):", text)
     if "#" in text and "clear[" in text:
         text = re.sub(_PYTHON, "clear", text)
@@ -70,9 +71,8 @@ def _emptied(found: re.Match[str]) -> str:
     return "''" + "\n" * found[0].count("\n")
 
 
-def _without_tolerated_probes(text: str) -> str:
-    """Drops the few lines that `COMMAND || true` printed, if the script goes on to another one."""
-    pieces: list[str] = []
+def _tolerated_probes(text: str) -> Iterator[tuple[int, int]]:
+    """The few lines that `COMMAND || true` printed, if the script goes on to another one."""
     done = 0
     for found in re.finditer(_TRUE, text):
         end = text.rfind("\n", 0, found.start()) + 1
@@ -85,9 +85,8 @@ def _without_tolerated_probes(text: str) -> str:
         tried, true, following = (_command(text, each) for each in (at, end, found.end()))
         # `while true` prints the same, and then runs the command again.
         if tried and true and following and following != tried:
-            pieces += text[done:start], "\n" * text.count("\n", start, end)
+            yield start, end
             done = end
-    return "".join((*pieces, text[done:]))
 
 
 def _command(text: str, at: int) -> str:

@@ -20,8 +20,8 @@ from envdoctor.model.version import Version
 
 ANCHORS: tuple[str, ...] = ()
 _NAMES = (*chain(*numerical_names()), "python", "cudatoolkit", "cudnn")
-# A list that was filtered with grep has no heading.
 _THEN_VERSION = r"[\w.-]{0,60}(?:=|[^\S\n])+\d"
+# A list that was filtered with grep has no heading.
 ROWS = (r"version:\s+\d", *(each.replace("-", "[-_.]") + _THEN_VERSION for each in _NAMES))
 _NAME = r"([A-Za-z][\w.-]{0,60})"
 _VERSION = r"(\d{1,9}\.\d[\w.+!]{0,60})"
